@@ -1,0 +1,1 @@
+//! Timelines and tables in memory-mapped, checksummed segment files.

@@ -1,0 +1,1 @@
+//! A Meshline relay and chat-history server.
