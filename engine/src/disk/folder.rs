@@ -1,0 +1,92 @@
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use memmap2::Mmap;
+
+use super::{Storage, WritableFile};
+use crate::{Error, Result};
+
+/// A folder of the real file system, locked against other processes.
+pub(crate) struct Folder {
+    path: PathBuf,
+    /// Holds the lock, which the kernel releases however the process ends.
+    handle: File,
+}
+
+impl Folder {
+    pub fn lock(path: &Path) -> Result<Self> {
+        let io_error = |cause| Error::Io { path: path.into(), cause };
+        let path = std::path::absolute(path).map_err(io_error)?;
+        create_durably(&path).map_err(io_error)?;
+        let handle = File::open(&path).map_err(io_error)?;
+        match handle.try_lock() {
+            Ok(()) => Ok(Self { path, handle }),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked { path }),
+            Err(TryLockError::Error(cause)) => Err(io_error(cause)),
+        }
+    }
+}
+
+/// Without syncing its parent, a power cut could take a new folder away with all that was committed in it.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
+    create_durably(parent)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    File::open(parent)?.sync_all()
+}
+
+impl Storage for Folder {
+    fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn WritableFile>> {
+        Ok(Box::new(File::options().write(true).create(true).truncate(true).mode(0o600).open(self.path(name))?))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn WritableFile>> {
+        Ok(Box::new(File::options().write(true).open(self.path(name))?))
+    }
+
+    fn map(&self, name: &str) -> io::Result<Bytes> {
+        let file = File::open(self.path(name))?;
+        #[expect(unsafe_code, reason = "the engine's only mapping site")]
+        // SAFETY: the engine neither writes nor shortens a file that it has mapped, and the folder lock keeps other
+        // engines out. Any other process changing the files is excluded in format-spec.
+        let map = unsafe { Mmap::map(&file)? };
+        Ok(Bytes::from_owner(map))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path(from), self.path(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+
+    fn random(&self) -> io::Result<u64> {
+        Ok(getrandom::u64()?)
+    }
+}
+
+impl WritableFile for File {
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

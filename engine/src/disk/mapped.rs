@@ -1,0 +1,87 @@
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::{Disk, FileHeader, FileName, Salt};
+use crate::{Damage, Error, Result};
+
+/// Where a block is. Its checksum follows it and is not counted in `len`.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct BlockRef {
+    pub offset: U64,
+    pub len: U32,
+}
+
+impl BlockRef {
+    pub const CHECKSUM_BYTES: usize = 4;
+
+    pub fn new(offset: u64, len: usize) -> Self {
+        Self { offset: offset.into(), len: u32::try_from(len).expect("blocks are far below 4 GiB").into() }
+    }
+}
+
+/// A finished file. Every read checks a checksum: the kernel may have dropped the page and fetched it again since the
+/// last one.
+pub(crate) struct MappedFile {
+    disk: Arc<Disk>,
+    pub name: FileName,
+    pub len: u64,
+    salt: Salt,
+    /// Mapped on first use, so that opening a store takes no longer for having more segments.
+    bytes: OnceLock<Bytes>,
+}
+
+impl MappedFile {
+    pub fn new(disk: &Arc<Disk>, name: FileName, len: u64) -> Arc<Self> {
+        let salt = FileHeader::new(disk.store, name).salt();
+        Arc::new(Self { disk: disk.clone(), name, len, salt, bytes: OnceLock::new() })
+    }
+
+    pub fn block(&self, block: BlockRef) -> Result<&[u8]> {
+        let offset = block.offset.get();
+        let framed = self.range(offset, u64::from(block.len.get()) + BlockRef::CHECKSUM_BYTES as u64)?;
+        let (bytes, checksum) = framed.split_at(framed.len() - BlockRef::CHECKSUM_BYTES);
+        self.checked(bytes, self.salt.checksum(offset, bytes).to_le_bytes() == checksum)
+    }
+
+    /// Bytes whose checksum is kept elsewhere.
+    pub fn payload(&self, offset: u32, len: u32, checksum: u32) -> Result<&[u8]> {
+        let bytes = self.range(offset.into(), len.into())?;
+        self.checked(bytes, crc32fast::hash(bytes) == checksum)
+    }
+
+    /// The error for `part`, which this file handed out, making no sense.
+    #[cold]
+    pub fn malformed(&self, part: &[u8]) -> Error {
+        self.damaged(part, Damage::Malformed)
+    }
+
+    fn checked<'a>(&self, bytes: &'a [u8], intact: bool) -> Result<&'a [u8]> {
+        if intact { Ok(bytes) } else { Err(self.damaged(bytes, Damage::Checksum)) }
+    }
+
+    fn damaged(&self, part: &[u8], damage: Damage) -> Error {
+        let start = self.bytes.get().map_or(0, |bytes| bytes.as_ptr().addr());
+        self.disk.damaged(self.name, part.as_ptr().addr().saturating_sub(start) as u64, damage)
+    }
+
+    fn range(&self, offset: u64, len: u64) -> Result<&[u8]> {
+        let bytes = match self.bytes.get() {
+            Some(bytes) => bytes,
+            None => self.map()?,
+        };
+        match offset.checked_add(len) {
+            Some(end) if end <= self.len => Ok(&bytes[offset as usize..end as usize]),
+            _ => Err(self.disk.damaged(self.name, offset.min(self.len), Damage::Malformed)),
+        }
+    }
+
+    #[cold]
+    fn map(&self) -> Result<&Bytes> {
+        let bytes = self.disk.map_checked(self.name, self.len)?;
+        Ok(self.bytes.get_or_init(|| bytes))
+    }
+}

@@ -1,0 +1,37 @@
+use std::io;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+/// A flat folder of files. The engine touches the outside world only through this and its [`Clock`](crate::Clock).
+///
+/// After a power cut, a file's contents are as of its last [`WritableFile::sync`] and the set of names is as of the
+/// last [`Storage::sync`]. Anything done since may be there, missing or, for contents, garbled.
+pub trait Storage: Send + Sync + 'static {
+    /// Where a file is, for error messages. The empty name is the folder itself.
+    fn path(&self, name: &str) -> PathBuf;
+    /// The names of all files.
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Makes an empty file, or empties the one that has this name.
+    fn create(&self, name: &str) -> io::Result<Box<dyn WritableFile>>;
+    /// Opens an existing file for overwriting.
+    fn open(&self, name: &str) -> io::Result<Box<dyn WritableFile>>;
+    /// A file's contents. The engine does not write to a file while it holds them.
+    fn map(&self, name: &str) -> io::Result<Bytes>;
+    /// Renames a file in one step, replacing any other of that name.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Deletes a file.
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes all creations, renames and deletions so far durable.
+    fn sync(&self) -> io::Result<()>;
+    /// A number that cannot be guessed, to tell a new store from every other.
+    fn random(&self) -> io::Result<u64>;
+}
+
+/// A file of a [`Storage`], open for writing.
+pub trait WritableFile: Send {
+    /// Writes all of `bytes`.
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Makes the file's contents and length durable.
+    fn sync(&mut self) -> io::Result<()>;
+}

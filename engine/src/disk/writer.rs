@@ -1,0 +1,76 @@
+use std::sync::Arc;
+
+use zerocopy::IntoBytes;
+
+use super::{BlockRef, Disk, FileHeader, FileName, Salt, WritableFile};
+use crate::Result;
+
+/// Small enough to stay in the processor's cache between being filled, checksummed and written.
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Writes a file from front to back, once: the header, the caller's bytes, and a checksum of it all.
+pub(crate) struct FileWriter {
+    disk: Arc<Disk>,
+    pub name: FileName,
+    file: Box<dyn WritableFile>,
+    salt: Salt,
+    buffer: Vec<u8>,
+    written: u64,
+    whole: crc32fast::Hasher,
+}
+
+impl FileWriter {
+    pub const TRAILER_BYTES: usize = 4;
+
+    pub fn create(disk: &Arc<Disk>, name: FileName) -> Result<Self> {
+        let header = FileHeader::new(disk.store, name);
+        Ok(Self {
+            disk: disk.clone(),
+            name,
+            file: disk.create(name)?,
+            salt: header.salt(),
+            buffer: header.as_bytes().to_vec(),
+            written: 0,
+            whole: crc32fast::Hasher::new(),
+        })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.written + self.buffer.len() as u64
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= BUFFER_BYTES {
+            // Whole buffers only: aligned writes let the kernel cache the file in large pages.
+            self.write_out(self.buffer.len() - self.buffer.len() % BUFFER_BYTES)?;
+        }
+        Ok(())
+    }
+
+    pub fn append_block(&mut self, bytes: &[u8]) -> Result<BlockRef> {
+        let offset = self.len();
+        self.append(bytes)?;
+        self.append(&self.salt.checksum(offset, bytes).to_le_bytes())?;
+        Ok(BlockRef::new(offset, bytes.len()))
+    }
+
+    /// Syncs the file, but not its name. Returns its length.
+    pub fn finish(mut self) -> Result<u64> {
+        let mut whole = self.whole.clone();
+        whole.update(&self.buffer);
+        self.buffer.extend_from_slice(&whole.finalize().to_le_bytes());
+        self.write_out(self.buffer.len())?;
+        self.disk.or_poison(self.name, self.file.sync())?;
+        Ok(self.written)
+    }
+
+    fn write_out(&mut self, len: usize) -> Result<()> {
+        let bytes = &self.buffer[..len];
+        self.whole.update(bytes);
+        self.file.write_at(self.written, bytes).map_err(|cause| self.disk.io_error(self.name, cause))?;
+        self.written += len as u64;
+        self.buffer.drain(..len);
+        Ok(())
+    }
+}

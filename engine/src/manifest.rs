@@ -1,0 +1,148 @@
+//! The manifest: which runs make up the store, and where the log takes over. It is replaced whole, by a rename.
+
+use std::sync::Arc;
+
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::disk::{Disk, FileHeader, FileName, FileWriter};
+use crate::log::{BLOCK_BYTES, CommitNumber, Generation, LOG_BYTES};
+use crate::{Damage, Result, Sequence, UnixSeconds};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Manifest {
+    pub log_bytes: u64,
+    /// The first generation that is not sealed, and the number of its first commit.
+    pub generation: Generation,
+    pub first_commit: CommitNumber,
+    /// No new record gets a lower sequence unless the caller chooses it.
+    pub floor: Sequence,
+    /// The stored clock when this was written.
+    pub clock: UnixSeconds,
+    /// Nothing with a later deadline has been destroyed for expiring.
+    pub destroyed_through: UnixSeconds,
+    /// The logs hold nothing that was written before this.
+    pub scrubbed_at: UnixSeconds,
+    /// Oldest first.
+    pub runs: Vec<RunInfo>,
+}
+
+/// What upkeep needs to know about a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RunInfo {
+    pub number: u64,
+    pub last_generation: Generation,
+    /// The length of the run file.
+    pub index_bytes: u64,
+    /// With the segments.
+    pub total_bytes: u64,
+    /// Held by records that have been removed since the run was written.
+    pub discarded_bytes: u64,
+    /// When enough will have expired for a rewrite to pay.
+    pub reclaim_at: UnixSeconds,
+    /// When the run first held, or will hold, something that is no longer served.
+    pub garbage_since: UnixSeconds,
+}
+
+impl RunInfo {
+    pub fn name(&self) -> FileName {
+        FileName::Run(self.number)
+    }
+
+    fn encode(&self) -> [U64; 7] {
+        let Self { number, last_generation, index_bytes, total_bytes, discarded_bytes, reclaim_at, garbage_since } =
+            *self;
+        [number, last_generation.0, index_bytes, total_bytes, discarded_bytes, reclaim_at.0, garbage_since.0]
+            .map(U64::new)
+    }
+
+    fn decode(fields: &[U64; 7]) -> Self {
+        let [number, generation, index_bytes, total_bytes, discarded_bytes, reclaim_at, garbage_since] =
+            fields.map(U64::get);
+        Self {
+            number,
+            last_generation: Generation(generation),
+            index_bytes,
+            total_bytes,
+            discarded_bytes,
+            reclaim_at: UnixSeconds(reclaim_at),
+            garbage_since: UnixSeconds(garbage_since),
+        }
+    }
+}
+
+/// Counters and sizes stay far below this, which leaves arithmetic on them no way to overflow.
+const PLAUSIBLE_MAX: u64 = 1 << 56;
+
+impl Manifest {
+    pub fn first(log_bytes: u64, now: UnixSeconds) -> Self {
+        Self {
+            log_bytes,
+            generation: Generation(0),
+            first_commit: CommitNumber(1),
+            floor: Sequence(0),
+            clock: now,
+            destroyed_through: UnixSeconds(0),
+            scrubbed_at: now,
+            runs: Vec::new(),
+        }
+    }
+
+    /// Also tells `disk` which store it holds.
+    pub fn read(disk: &mut Disk) -> Result<Self> {
+        let name = FileName::Manifest;
+        let file = disk.map(name)?;
+        let header = FileHeader::read(disk, name, &file)?;
+        let (checked, checksum) = U32::read_from_suffix(&file).expect("the header is longer than a checksum");
+        if checksum != crc32fast::hash(checked) {
+            return Err(disk.damaged(name, size_of::<FileHeader>() as u64, Damage::Checksum));
+        }
+        let Some((manifest, next_number)) = checked.get(size_of::<FileHeader>()..).and_then(Self::decode) else {
+            return Err(disk.damaged(name, size_of::<FileHeader>() as u64, Damage::Malformed));
+        };
+        disk.adopt(header.store(), next_number);
+        Ok(manifest)
+    }
+
+    /// If this fails without poisoning the disk, the old manifest is still in force.
+    pub fn write(&self, disk: &Arc<Disk>) -> Result<()> {
+        let Self { log_bytes, generation, first_commit, floor, clock, destroyed_through, scrubbed_at, ref runs } =
+            *self;
+        let counters = [log_bytes, generation.0, first_commit.0, disk.next_number(), floor.0];
+        let mut file = FileWriter::create(disk, FileName::NewManifest)?;
+        file.append(counters.map(U64::new).as_bytes())?;
+        file.append([clock, destroyed_through, scrubbed_at].map(|time| U64::new(time.0)).as_bytes())?;
+        runs.iter().try_for_each(|run| file.append(run.encode().as_bytes()))?;
+        file.finish()?;
+        disk.sync_folder()?; // Otherwise the manifest could survive a power cut and name a file that did not.
+        disk.replace(FileName::NewManifest, FileName::Manifest)
+    }
+
+    fn decode(body: &[u8]) -> Option<(Self, u64)> {
+        let (fields, runs) = <[U64; 8]>::read_from_prefix(body).ok()?;
+        let [log_bytes, generation, first_commit, next_number, floor, clock, destroyed_through, scrubbed_at] =
+            fields.map(U64::get);
+        let runs: Vec<_> = <[[U64; 7]]>::ref_from_bytes(runs).ok()?.iter().map(RunInfo::decode).collect();
+        let plausible = LOG_BYTES.contains(&log_bytes)
+            && log_bytes.is_multiple_of(BLOCK_BYTES as u64)
+            && first_commit > 0
+            && generation.max(first_commit).max(next_number) < PLAUSIBLE_MAX
+            && runs.is_sorted_by(|older, newer| older.last_generation < newer.last_generation)
+            && runs.iter().all(|run| {
+                run.number < next_number
+                    && run.last_generation.0 < generation
+                    && run.index_bytes.max(run.total_bytes).max(run.discarded_bytes) < PLAUSIBLE_MAX
+            });
+        let manifest = Self {
+            log_bytes,
+            generation: Generation(generation),
+            first_commit: CommitNumber(first_commit),
+            floor: Sequence(floor),
+            clock: UnixSeconds(clock),
+            destroyed_through: UnixSeconds(destroyed_through),
+            scrubbed_at: UnixSeconds(scrubbed_at),
+            runs,
+        };
+        plausible.then_some((manifest, next_number))
+    }
+}

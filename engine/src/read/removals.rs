@@ -1,0 +1,133 @@
+//! Which of a timeline's records have been removed: a bitmap over their ordinals, kept in the engine's own tables.
+//!
+//! The bitmap is cut into pages, and a group of pages has a list of how many bits each has set. A page that is empty
+//! or full is not stored, and trailing zeros of pages and lists are left off. So a long stretch of removed records is
+//! skipped, and a long stretch of any kind is counted, from the lists alone.
+
+use std::ops::Range;
+
+use zerocopy::IntoBytes;
+
+use super::Snapshot;
+use crate::entry::Direction;
+use crate::key::{Key, Keyspace};
+use crate::{Result, TimelineId};
+
+const PAGE_BITS: u64 = 2048;
+const GROUP_PAGES: u64 = 256;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Removals<'a> {
+    snapshot: &'a Snapshot,
+    id: TimelineId,
+    /// The list and the page read last, each with its number.
+    counts: Option<(u64, &'a [u8])>,
+    bits: Option<(u64, &'a [u8])>,
+}
+
+impl<'a> Removals<'a> {
+    pub fn new(snapshot: &'a Snapshot, id: TimelineId) -> Self {
+        Self { snapshot, id, counts: None, bits: None }
+    }
+
+    pub fn contains(&mut self, ordinal: u64) -> Result<bool> {
+        Ok(match self.count(ordinal / PAGE_BITS)? {
+            0 => false,
+            PAGE_BITS => true,
+            _ => is_set(self.bits(ordinal / PAGE_BITS)?, ordinal % PAGE_BITS),
+        })
+    }
+
+    /// The first ordinal from this one on that has not been removed.
+    pub fn nearest_kept(&mut self, mut ordinal: u64, direction: Direction) -> Result<Option<u64>> {
+        while self.contains(ordinal)? {
+            let page = ordinal / PAGE_BITS;
+            let word = (ordinal % PAGE_BITS / 64 * 8) as usize;
+            let removed_together = if self.count(page)? == PAGE_BITS {
+                PAGE_BITS
+            } else if self.bits(page)?.get(word..word + 8) == Some(&[u8::MAX; 8]) {
+                64
+            } else {
+                1
+            };
+            let edge = match direction {
+                Direction::Forward => ordinal | (removed_together - 1),
+                Direction::Backward => ordinal & !(removed_together - 1),
+            };
+            let Some(next) = direction.step(edge) else { return Ok(None) };
+            ordinal = next;
+        }
+        Ok(Some(ordinal))
+    }
+
+    /// How many of these ordinals have not been removed. The range must end where the timeline does.
+    pub fn count_kept(&mut self, ordinals: Range<u64>) -> Result<u64> {
+        let first_page = ordinals.start / PAGE_BITS;
+        let first_bit = ordinals.start % PAGE_BITS;
+        let mut removed = match self.count(first_page)? {
+            0 => 0,
+            PAGE_BITS => PAGE_BITS - first_bit,
+            _ => {
+                let bytes = self.bits(first_page)?.get(first_bit as usize / 8..).unwrap_or_default();
+                let before = bytes.first().map_or(0, |byte| (byte & ((1 << (first_bit % 8)) - 1)).count_ones());
+                u64::from(bytes.iter().map(|byte| byte.count_ones()).sum::<u32>() - before)
+            }
+        };
+        let later_pages = first_page + 1..ordinals.end.div_ceil(PAGE_BITS);
+        for group in later_pages.start / GROUP_PAGES..later_pages.end.div_ceil(GROUP_PAGES) {
+            let passed = later_pages.start.saturating_sub(group * GROUP_PAGES) as usize;
+            let counts = self.counts(group)?.as_chunks().0.iter().skip(passed);
+            removed += counts.map(|&count| u64::from(u16::from_le_bytes(count))).sum::<u64>();
+        }
+        Ok(ordinals.end.saturating_sub(ordinals.start).saturating_sub(removed))
+    }
+
+    /// The two keys to write, and their new values, to remove an ordinal that has not been removed yet.
+    pub fn with(&mut self, ordinal: u64) -> Result<[(Key, Option<Vec<u8>>); 2]> {
+        let (page, bit) = (ordinal / PAGE_BITS, (ordinal % PAGE_BITS) as usize);
+        let (group, slot) = (page / GROUP_PAGES, (page % GROUP_PAGES) as usize * 2);
+        let count = self.count(page)? + 1;
+
+        let mut bits = self.bits(page)?.to_vec();
+        bits.resize(bits.len().max(bit / 8 + 1), 0);
+        bits[bit / 8] |= 1 << (bit % 8);
+        let mut counts = self.counts(group)?.to_vec();
+        counts.resize(counts.len().max(slot + 2), 0);
+        counts[slot..slot + 2].copy_from_slice(&(count as u16).to_le_bytes());
+        Ok([
+            (self.key(Keyspace::REMOVED_BITS, page), (count < PAGE_BITS).then_some(bits)),
+            (self.key(Keyspace::REMOVED_COUNTS, group), Some(counts)),
+        ])
+    }
+
+    fn count(&mut self, page: u64) -> Result<u64> {
+        let count = self.counts(page / GROUP_PAGES)?.as_chunks().0.get((page % GROUP_PAGES) as usize);
+        Ok(count.map_or(0, |&count| u16::from_le_bytes(count).into()))
+    }
+
+    fn counts(&mut self, group: u64) -> Result<&'a [u8]> {
+        let read = self.read_unless(self.counts, Keyspace::REMOVED_COUNTS, group)?;
+        Ok(self.counts.insert(read).1)
+    }
+
+    fn bits(&mut self, page: u64) -> Result<&'a [u8]> {
+        let read = self.read_unless(self.bits, Keyspace::REMOVED_BITS, page)?;
+        Ok(self.bits.insert(read).1)
+    }
+
+    #[inline]
+    fn read_unless(&self, last: Option<(u64, &'a [u8])>, keyspace: Keyspace, number: u64) -> Result<(u64, &'a [u8])> {
+        match last {
+            Some(last) if last.0 == number => Ok(last),
+            _ => Ok((number, self.snapshot.lookup(&self.key(keyspace, number))?.unwrap_or_default())),
+        }
+    }
+
+    fn key(&self, keyspace: Keyspace, number: u64) -> Key {
+        keyspace.key(&[self.id.as_bytes(), &number.to_be_bytes()])
+    }
+}
+
+fn is_set(bits: &[u8], bit: u64) -> bool {
+    bits.get(bit as usize / 8).is_some_and(|byte| byte >> (bit % 8) & 1 == 1)
+}

@@ -1,0 +1,127 @@
+//! Opening: make a new store, or bring an existing one back to its last durable commit.
+//!
+//! | The commit is intact | A later one is | Then |
+//! |---|---|---|
+//! | yes | | Replay it. |
+//! | no | no | It is a torn tail, which nobody was told is safe. Set it aside. |
+//! | no | yes | It had been synced, so this is corruption. Refuse, and change nothing. |
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::disk::{Disk, FileName, FileWriter};
+use crate::log::{BLOCK_BYTES, CommitNumber, FIRST_COMMIT, Generation, LogFile, Replay, replay};
+use crate::manifest::Manifest;
+use crate::read::{Frozen, Version};
+use crate::run::Run;
+use crate::tail::Tail;
+use crate::{Damage, Options, Result, Storage, UnixSeconds};
+
+pub(crate) struct Opened {
+    pub disk: Arc<Disk>,
+    pub manifest: Manifest,
+    pub version: Version,
+    pub log: LogFile,
+    pub spare: LogFile,
+    /// The next commit's number and offset.
+    pub next: (CommitNumber, u64),
+    pub clock: UnixSeconds,
+}
+
+pub(crate) fn open(storage: Box<dyn Storage>, options: &Options) -> Result<Opened> {
+    let mut disk = Disk::new(storage)?;
+    let files: HashSet<_> = disk.list()?.into_iter().collect();
+    if !files.contains(&FileName::Manifest) {
+        return create(Arc::new(disk), &files, options);
+    }
+    let manifest = Manifest::read(&mut disk)?;
+    recover(Arc::new(disk), manifest, &files)
+}
+
+fn create(disk: Arc<Disk>, files: &HashSet<FileName>, options: &Options) -> Result<Opened> {
+    // An interrupted creation leaves at most blank logs and an unfinished manifest. Anything more is a store.
+    for &name in files {
+        let is_leftover = match name {
+            FileName::NewManifest => true,
+            FileName::Log(_) => !crate::log::has_commits(&disk.map(name)?),
+            _ => false,
+        };
+        if !is_leftover {
+            return Err(disk.damaged(FileName::Manifest, 0, Damage::Missing));
+        }
+    }
+    let manifest = Manifest::first(options.log_bytes, options.clock.wall());
+    let log = LogFile::create(&disk, Generation(0), manifest.log_bytes)?;
+    let spare = LogFile::create(&disk, Generation(1), manifest.log_bytes)?;
+    manifest.write(&disk)?;
+    let version = version(&disk, &manifest, Tail::new(disk.store, manifest.generation), None, Vec::new());
+    Ok(Opened {
+        next: (manifest.first_commit, FIRST_COMMIT),
+        clock: manifest.clock,
+        disk,
+        manifest,
+        version,
+        log,
+        spare,
+    })
+}
+
+fn recover(disk: Arc<Disk>, manifest: Manifest, files: &HashSet<FileName>) -> Result<Opened> {
+    let runs = manifest.runs.iter().map(|info| Run::open(&disk, info).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let needed: HashSet<_> = runs.iter().flat_map(|run| run.files()).map(|file| file.name).collect();
+    if let Some(&missing) = needed.difference(files).min() {
+        return Err(disk.damaged(missing, 0, Damage::Missing));
+    }
+
+    let older = replay(&disk, manifest.generation, manifest.log_bytes)?;
+    let newer = replay(&disk, manifest.generation.next(), manifest.log_bytes)?;
+    let (mut next_commit, mut clock) = (manifest.first_commit, manifest.clock);
+    let mut follow = |replay: &Replay| {
+        if let Some((first, last, last_clock)) = replay.commits {
+            // The newer log was started only when the older was durable, so it proves all of that.
+            if first != next_commit {
+                return Err(disk.damaged(manifest.generation.file(), older.end, Damage::LostCommit));
+            }
+            (next_commit, clock) = (last.next(), last_clock.max(manifest.clock));
+        }
+        Ok(next_commit)
+    };
+    let after_older = follow(&older)?;
+    follow(&newer)?;
+
+    // All is sound; from here on we may write. After a mere kill, some of what we just read may not be durable yet.
+    disk.sync_folder()?;
+    let older_log = reopen_log(&disk, &manifest, &older, next_commit)?;
+    let newer_log = reopen_log(&disk, &manifest, &newer, next_commit)?;
+    for &name in files.difference(&needed) {
+        if matches!(name, FileName::Run(_) | FileName::Segment(_)) {
+            disk.remove(name)?;
+        }
+    }
+
+    let (active, frozen, log, spare) = match newer.commits {
+        Some(_) => (newer, Some(Frozen { tail: Arc::new(older.tail), next_commit: after_older }), newer_log, older_log),
+        None => (older, None, older_log, newer_log),
+    };
+    let version = version(&disk, &manifest, active.tail, frozen, runs);
+    Ok(Opened { disk, manifest, version, log, spare, next: (next_commit, active.end), clock })
+}
+
+fn reopen_log(disk: &Arc<Disk>, manifest: &Manifest, replay: &Replay, next_commit: CommitNumber) -> Result<LogFile> {
+    let mut log = LogFile::open(disk, replay.tail.generation, manifest.log_bytes)?;
+    let Some(torn) = &replay.torn else { return log.sync().map(|()| log) };
+
+    // Nothing depends on this copy, so a full disk must not keep the store from opening.
+    _ = FileWriter::create(disk, FileName::Torn(next_commit.0)).and_then(|mut copy| {
+        copy.append(torn)?;
+        copy.finish()
+    });
+    // Otherwise a later crash could complete the torn commit with sectors of the one that replaces it.
+    log.erase(replay.end, replay.end + BLOCK_BYTES as u64)?;
+    Ok(log)
+}
+
+fn version(disk: &Disk, manifest: &Manifest, tail: Tail, frozen: Option<Frozen>, runs: Vec<Arc<Run>>) -> Version {
+    let Manifest { floor, destroyed_through, .. } = *manifest;
+    Version { store: disk.store, tail: Arc::new(tail), frozen, runs, floor, destroyed_through }
+}

@@ -1,0 +1,115 @@
+//! One timeline's entries in one run: a tree whose branches carry summaries, built bottom-up.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::Result;
+use crate::disk::{BlockRef, FileWriter, MappedFile};
+use crate::entry::{Entry, FAN_OUT, Seek, Summary};
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Child {
+    summary: Summary,
+    block: BlockRef,
+}
+
+/// A node and the tree below it.
+#[derive(Clone, Copy)]
+pub(super) struct EntryTree<'a> {
+    /// Entries at height zero, children above.
+    pub root: &'a [u8],
+    pub height: u8,
+}
+
+impl<'a> EntryTree<'a> {
+    /// The nearest leaf that holds a wanted entry.
+    pub fn seek(self, file: &'a MappedFile, seek: &Seek) -> Result<Option<&'a [Entry]>> {
+        self.seek_between(file, seek, 0, u64::MAX)
+    }
+
+    /// Each subtree lies after its left sibling and before its parent. Insisting on it means that no search, even of a
+    /// forged tree, visits a node twice.
+    fn seek_between(self, file: &'a MappedFile, seek: &Seek, after: u64, before: u64) -> Result<Option<&'a [Entry]>> {
+        let malformed = || file.malformed(self.root);
+        let Some(height) = self.height.checked_sub(1) else {
+            let leaf = <[Entry]>::ref_from_bytes(self.root).map_err(|_| malformed())?;
+            return Ok(leaf.iter().any(|entry| seek.wants(entry)).then_some(leaf));
+        };
+        let children = <[Child]>::ref_from_bytes(self.root).map_err(|_| malformed())?;
+        let offsets = children.iter().map(|child| child.block.offset.get());
+        if ![after].into_iter().chain(offsets).chain([before]).is_sorted_by(|a, b| a < b) {
+            return Err(malformed());
+        }
+        for index in seek.candidates(children, |child| &child.summary) {
+            let block = children[index].block;
+            let after = index.checked_sub(1).map_or(after, |left| children[left].block.offset.get());
+            let child = Self { root: file.block(block)?, height };
+            if let Some(leaf) = child.seek_between(file, seek, after, block.offset.get())? {
+                return Ok(Some(leaf));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct EntryTreeBuilder {
+    leaf: Vec<Entry>,
+    /// The unfinished branch of each level, lowest first.
+    branches: Vec<Vec<Child>>,
+}
+
+impl EntryTreeBuilder {
+    pub fn push(&mut self, file: &mut FileWriter, entry: Entry) -> Result<()> {
+        self.leaf.push(entry);
+        if self.leaf.len() == FAN_OUT {
+            self.close_leaf(file)?;
+        }
+        Ok(())
+    }
+
+    /// Appends the root to `out` instead of writing it, returns its height, and is then ready for the next tree.
+    pub fn finish(&mut self, file: &mut FileWriter, out: &mut Vec<u8>) -> Result<u8> {
+        if self.branches.is_empty() {
+            out.extend_from_slice(self.leaf.as_bytes());
+            self.leaf.clear();
+            return Ok(0);
+        }
+        self.close_leaf(file)?;
+        let mut level = 0;
+        while level + 1 < self.branches.len() {
+            self.close_branch(level, file)?;
+            level += 1;
+        }
+        out.extend_from_slice(self.branches[level].as_bytes());
+        self.branches.clear();
+        Ok(level as u8 + 1)
+    }
+
+    fn close_leaf(&mut self, file: &mut FileWriter) -> Result<()> {
+        let Some(summary) = self.leaf.iter().map(Summary::of).reduce(Summary::followed_by) else { return Ok(()) };
+        let block = file.append_block(self.leaf.as_bytes())?;
+        self.leaf.clear();
+        self.push_child(0, file, Child { summary, block })
+    }
+
+    fn close_branch(&mut self, level: usize, file: &mut FileWriter) -> Result<()> {
+        let branch = std::mem::take(&mut self.branches[level]);
+        let Some(summary) = branch.iter().map(|child| child.summary).reduce(Summary::followed_by) else {
+            return Ok(());
+        };
+        let block = file.append_block(branch.as_bytes())?;
+        self.push_child(level + 1, file, Child { summary, block })
+    }
+
+    fn push_child(&mut self, level: usize, file: &mut FileWriter, child: Child) -> Result<()> {
+        if level == self.branches.len() {
+            self.branches.push(Vec::with_capacity(FAN_OUT));
+        }
+        self.branches[level].push(child);
+        if self.branches[level].len() == FAN_OUT {
+            self.close_branch(level, file)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! A B+ tree of byte strings, built bottom-up from sorted keys.
+
+use std::ops::Range;
+
+use zerocopy::little_endian::U16;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::Result;
+use crate::disk::{BlockRef, FileWriter, MappedFile};
+
+/// A lookup checksums every node on its way, so nodes are small. A larger value gets a node to itself.
+const NODE_BYTES: usize = 1024;
+
+type Item<'a> = (&'a [u8], &'a [u8]);
+
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(super) struct KeyTree {
+    root: BlockRef,
+    /// Zero for an empty tree.
+    levels: u8,
+}
+
+impl KeyTree {
+    pub fn get<'a>(&self, file: &'a MappedFile, key: &[u8]) -> Result<Option<&'a [u8]>> {
+        let mut block = self.root;
+        for level in (0..self.levels).rev() {
+            let node = Node::read(file, block)?;
+            let Some(index) = node.indexes_from(key)?.next() else { break };
+            if level == 0 {
+                let (found, value) = node.item(index)?;
+                return Ok((found == key).then_some(value));
+            }
+            block = node.child(index)?;
+        }
+        Ok(None)
+    }
+
+    pub fn iter_from<'a>(&self, file: &'a MappedFile, start: &[u8]) -> Result<Items<'a>> {
+        let mut items = Items { file, levels: self.levels.into(), path: Vec::new(), last_leaf: 0 };
+        let mut block = (self.levels > 0).then_some(self.root);
+        while let Some(next) = block {
+            let node = Node::read(file, next)?;
+            let mut rest = node.indexes_from(start)?;
+            let is_branch = items.path.len() + 1 < items.levels;
+            block = if is_branch { rest.next().map(|index| node.child(index)).transpose()? } else { None };
+            items.path.push((node, rest));
+        }
+        Ok(items)
+    }
+}
+
+pub(super) struct Items<'a> {
+    file: &'a MappedFile,
+    levels: usize,
+    /// From the root down: each node, and its items still to visit.
+    path: Vec<(Node<'a>, Range<usize>)>,
+    last_leaf: u64,
+}
+
+impl<'a> Items<'a> {
+    fn advance(&mut self) -> Result<Option<Item<'a>>> {
+        loop {
+            let depth = self.path.len();
+            let Some((node, rest)) = self.path.last_mut() else { return Ok(None) };
+            let Some(index) = rest.next() else {
+                self.path.pop();
+                continue;
+            };
+            if depth == self.levels {
+                return node.item(index).map(Some);
+            }
+            let block = node.child(index)?;
+            // Leaves lie in key order. Insisting on it keeps a forged tree from leading us round in circles.
+            if depth + 1 == self.levels
+                && std::mem::replace(&mut self.last_leaf, block.offset.get()) >= block.offset.get()
+            {
+                return Err(self.file.malformed(node.items));
+            }
+            let child = Node::read(self.file, block)?;
+            self.path.push((child, 0..child.starts.len()));
+        }
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Result<Item<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().inspect_err(|_| self.path.clear()).transpose()
+    }
+}
+
+/// Items (key length, key, value), then where each starts, then their count. In a branch, a key is the last one of
+/// the child that its value points to.
+#[derive(Clone, Copy)]
+struct Node<'a> {
+    file: &'a MappedFile,
+    items: &'a [u8],
+    starts: &'a [U16],
+}
+
+impl<'a> Node<'a> {
+    fn read(file: &'a MappedFile, block: BlockRef) -> Result<Self> {
+        let bytes = file.block(block)?;
+        let parse = || {
+            let (rest, count) = U16::read_from_suffix(bytes).ok().filter(|(_, count)| *count > 0)?;
+            let (items, starts) = <[U16]>::ref_from_suffix_with_elems(rest, count.into()).ok()?;
+            Some(Self { file, items, starts })
+        };
+        parse().ok_or_else(|| file.malformed(bytes))
+    }
+
+    fn item(&self, index: usize) -> Result<Item<'a>> {
+        let end = self.starts.get(index + 1).map_or(self.items.len(), |&start| start.into());
+        let parse = || {
+            let (key_len, rest) = U16::read_from_prefix(self.items.get(self.starts[index].into()..end)?).ok()?;
+            rest.split_at_checked(key_len.into())
+        };
+        parse().ok_or_else(|| self.file.malformed(self.items))
+    }
+
+    fn child(&self, index: usize) -> Result<BlockRef> {
+        let (_, value) = self.item(index)?;
+        BlockRef::read_from_bytes(value).map_err(|_| self.file.malformed(value))
+    }
+
+    /// The items whose keys are not below `key`.
+    fn indexes_from(&self, key: &[u8]) -> Result<Range<usize>> {
+        let (mut low, mut high) = (0, self.starts.len());
+        while low < high {
+            let middle = usize::midpoint(low, high);
+            if self.item(middle)?.0 < key {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low..self.starts.len())
+    }
+}
+
+/// Holds one unfinished node for each level, leaves first.
+#[derive(Default)]
+pub(super) struct KeyTreeBuilder(Vec<NodeBuilder>);
+
+#[derive(Default)]
+struct NodeBuilder {
+    bytes: Vec<u8>,
+    starts: Vec<U16>,
+    last_key: Range<usize>,
+}
+
+impl KeyTreeBuilder {
+    /// Keys must rise.
+    pub fn push(&mut self, file: &mut FileWriter, key: &[u8], value: &[u8]) -> Result<()> {
+        self.push_at(0, file, key, value)
+    }
+
+    pub fn finish(mut self, file: &mut FileWriter) -> Result<KeyTree> {
+        let mut level = 0;
+        while level + 1 < self.0.len() {
+            self.close(level, file)?;
+            level += 1;
+        }
+        let Some(root) = self.0.last_mut() else { return Ok(KeyTree::default()) };
+        Ok(KeyTree { root: root.write(file)?, levels: level as u8 + 1 })
+    }
+
+    fn push_at(&mut self, level: usize, file: &mut FileWriter, key: &[u8], value: &[u8]) -> Result<()> {
+        if level == self.0.len() {
+            self.0.push(NodeBuilder::default());
+        }
+        let node = &self.0[level];
+        if !node.starts.is_empty() && node.bytes.len() + key.len() + value.len() > NODE_BYTES {
+            self.close(level, file)?;
+        }
+        let node = &mut self.0[level];
+        node.starts.push((node.bytes.len() as u16).into());
+        node.bytes.extend_from_slice(&(key.len() as u16).to_le_bytes());
+        node.last_key = node.bytes.len()..node.bytes.len() + key.len();
+        node.bytes.extend_from_slice(key);
+        node.bytes.extend_from_slice(value);
+        Ok(())
+    }
+
+    fn close(&mut self, level: usize, file: &mut FileWriter) -> Result<()> {
+        let mut node = std::mem::take(&mut self.0[level]);
+        let block = node.write(file)?;
+        self.push_at(level + 1, file, &node.bytes[node.last_key.clone()], block.as_bytes())?;
+        node.bytes.clear();
+        node.starts.clear();
+        self.0[level] = node;
+        Ok(())
+    }
+}
+
+impl NodeBuilder {
+    fn write(&mut self, file: &mut FileWriter) -> Result<BlockRef> {
+        self.bytes.extend_from_slice(self.starts.as_bytes());
+        self.bytes.extend_from_slice(&(self.starts.len() as u16).to_le_bytes());
+        file.append_block(&self.bytes)
+    }
+}

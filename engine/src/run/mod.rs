@@ -1,0 +1,144 @@
+//! Runs: the immutable index of one or more sealed generations.
+//!
+//! A run file holds table cells and, for each timeline, a tree of entries. The payloads are in segment files, which
+//! the run lists and owns. Merging runs rewrites the small index and leaves the large payloads where they are.
+
+mod entries;
+mod filter;
+mod keys;
+mod slice;
+mod writer;
+
+use std::sync::Arc;
+
+use filter::Filter;
+use keys::KeyTree;
+pub(crate) use slice::{RunSlice, Watermarks};
+pub(crate) use writer::RunWriter;
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::cell::Cell;
+use crate::disk::{BlockRef, Disk, FileName, FileWriter, MappedFile};
+use crate::entry::PayloadRef;
+use crate::key::Keyspace;
+use crate::log::Generation;
+use crate::manifest::RunInfo;
+use crate::{Result, TimelineId};
+
+/// The last block of a run file.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Footer {
+    cells: Section,
+    timelines: Section,
+    /// A list of [`SegmentRef`].
+    segments: BlockRef,
+    /// A bit for each keyspace that has a cell here.
+    keyspaces: [u8; 64],
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Section {
+    tree: KeyTree,
+    filter: Filter,
+    keys: U64,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct SegmentRef {
+    number: U64,
+    len: U64,
+}
+
+pub(crate) struct Run {
+    pub file: Arc<MappedFile>,
+    pub segments: Vec<Arc<MappedFile>>,
+    pub last_generation: Generation,
+    footer: Footer,
+}
+
+impl Run {
+    pub fn open(disk: &Arc<Disk>, info: &RunInfo) -> Result<Self> {
+        let file = MappedFile::new(disk, info.name(), info.index_bytes);
+        let after_footer = size_of::<Footer>() + BlockRef::CHECKSUM_BYTES + FileWriter::TRAILER_BYTES;
+        let bytes = file.block(BlockRef::new(file.len.saturating_sub(after_footer as u64), size_of::<Footer>()))?;
+        let footer = Footer::read_from_bytes(bytes).expect("the block has the footer's length");
+        // The counts size the filters of a merge, so they must not be able to ask for any amount of memory.
+        if [footer.cells, footer.timelines].iter().any(|section| section.keys > file.len) {
+            return Err(file.malformed(bytes));
+        }
+        let list = file.block(footer.segments)?;
+        let segments = <[SegmentRef]>::ref_from_bytes(list).map_err(|_| file.malformed(list))?.iter();
+        let segments = segments.map(|s| MappedFile::new(disk, FileName::Segment(s.number.get()), s.len.get()));
+        Ok(Self { segments: segments.collect(), file, last_generation: info.last_generation, footer })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<MappedFile>> {
+        self.segments.iter().chain([&self.file])
+    }
+
+    /// How many cells and timelines there are.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.footer.cells.keys.get(), self.footer.timelines.keys.get())
+    }
+
+    pub fn has_keyspace(&self, keyspace: Keyspace) -> bool {
+        self.footer.keyspaces[keyspace.number() / 8] >> (keyspace.number() % 8) & 1 == 1
+    }
+
+    /// False only if the key is not here.
+    pub fn may_have(&self, key: &[u8], hash: u64) -> Result<bool> {
+        Ok(Keyspace::of(key).is_some_and(|keyspace| self.has_keyspace(keyspace))
+            && self.footer.cells.filter.may_contain(&self.file, hash)?)
+    }
+
+    pub fn get(&self, key: &[u8], hash: u64) -> Result<Option<Cell<'_>>> {
+        if !self.may_have(key, hash)? {
+            return Ok(None);
+        }
+        self.footer.cells.tree.get(&self.file, key)?.map(|value| self.cell(value)).transpose()
+    }
+
+    pub fn cells_from(&self, start: &[u8]) -> Result<impl Iterator<Item = Result<(&[u8], Cell<'_>)>> + use<'_>> {
+        let items = self.footer.cells.tree.iter_from(&self.file, start)?;
+        Ok(items.map(|item| item.and_then(|(key, value)| Ok((key, self.cell(value)?)))))
+    }
+
+    pub fn slice(&self, id: TimelineId, hash: u64) -> Result<Option<RunSlice<'_>>> {
+        let Section { tree, filter, .. } = &self.footer.timelines;
+        if !filter.may_contain(&self.file, hash)? {
+            return Ok(None);
+        }
+        tree.get(&self.file, id.as_bytes())?.map(|value| RunSlice::decode(self, value)).transpose()
+    }
+
+    pub fn slices(&self) -> Result<impl Iterator<Item = Result<(TimelineId, RunSlice<'_>)>>> {
+        Ok(self.footer.timelines.tree.iter_from(&self.file, &[])?.map(|item| {
+            let (key, value) = item?;
+            let id = TimelineId::read_from_bytes(key).map_err(|_| self.file.malformed(key))?;
+            Ok((id, RunSlice::decode(self, value)?))
+        }))
+    }
+
+    fn cell<'a>(&self, value: &'a [u8]) -> Result<Cell<'a>> {
+        Cell::decode(value).ok_or_else(|| self.file.malformed(value))
+    }
+}
+
+impl<'a> RunSlice<'a> {
+    /// The segment that holds a payload, if it has any bytes.
+    pub fn segment(&self, payload: PayloadRef) -> Result<Option<&'a Arc<MappedFile>>> {
+        if payload.len == 0 {
+            return Ok(None);
+        }
+        self.run.segments.get(payload.holder.get() as usize).map(Some).ok_or_else(|| self.malformed())
+    }
+
+    pub fn payload(&self, payload: PayloadRef) -> Result<&'a [u8]> {
+        let Some(segment) = self.segment(payload)? else { return Ok(&[]) };
+        segment.payload(payload.offset.get(), payload.len.get(), payload.checksum.get())
+    }
+}

@@ -1,0 +1,105 @@
+//! What one run holds of one timeline.
+
+use std::collections::BTreeMap;
+
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::Run;
+use super::entries::{EntryTree, EntryTreeBuilder};
+use crate::disk::FileWriter;
+use crate::entry::{Entry, Position, Seek, TimelineState};
+use crate::{Audience, Error, Reader, Result, Sequence};
+
+/// Followed by the watermarks and the root of the entry tree, so that a quiet timeline is read in one lookup.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct SliceHeader {
+    /// The end of the timeline's previous slice.
+    pub start: Position,
+    pub state: TimelineState,
+    watermarks: U32,
+    height: u8,
+}
+
+/// The highest sequence that a reader could see among the records destroyed for having expired.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Watermark {
+    reader: U16,
+    sequence: U64,
+}
+
+const EVERY_READER: u16 = 0;
+
+#[derive(Clone, Copy)]
+pub(crate) struct RunSlice<'a> {
+    pub run: &'a Run,
+    pub header: &'a SliceHeader,
+    watermarks: &'a [Watermark],
+    tree: EntryTree<'a>,
+}
+
+impl<'a> RunSlice<'a> {
+    pub(super) fn decode(run: &'a Run, value: &'a [u8]) -> Result<Self> {
+        let parse = || {
+            let (header, rest) = SliceHeader::ref_from_prefix(value).ok()?;
+            let count = header.watermarks.get() as usize;
+            let (watermarks, root) = <[Watermark]>::ref_from_prefix_with_elems(rest, count).ok()?;
+            Some(Self { run, header, watermarks, tree: EntryTree { root, height: header.height } })
+        };
+        parse().ok_or_else(|| run.file.malformed(value))
+    }
+
+    pub fn seek(&self, seek: &Seek) -> Result<Option<&'a [Entry]>> {
+        self.tree.seek(&self.run.file, seek)
+    }
+
+    pub fn watermark(&self, reader: Reader) -> Option<Sequence> {
+        let applies = |mark: &&Watermark| [EVERY_READER, reader.0.get()].contains(&mark.reader.get());
+        self.watermarks.iter().filter(applies).map(|mark| Sequence(mark.sequence.get())).max()
+    }
+
+    pub(super) fn malformed(&self) -> Error {
+        self.run.file.malformed(self.header.as_bytes())
+    }
+}
+
+/// The watermarks of a slice that is being written.
+#[derive(Default)]
+pub(crate) struct Watermarks(BTreeMap<u16, Sequence>);
+
+impl Watermarks {
+    pub fn inherit(&mut self, slice: &RunSlice<'_>) {
+        slice.watermarks.iter().for_each(|mark| self.raise(mark.reader.get(), Sequence(mark.sequence.get())));
+    }
+
+    pub fn record_expiry(&mut self, entry: &Entry) {
+        if entry.audience == Audience::EVERYONE {
+            self.raise(EVERY_READER, entry.position.sequence());
+        }
+        entry.audience.readers().for_each(|reader| self.raise(reader.0.get(), entry.position.sequence()));
+    }
+
+    fn raise(&mut self, reader: u16, sequence: Sequence) {
+        let mark = self.0.entry(reader).or_insert(sequence);
+        *mark = sequence.max(*mark);
+    }
+}
+
+pub(super) fn encode(
+    (start, state): (Position, TimelineState),
+    watermarks: &Watermarks,
+    entries: &mut EntryTreeBuilder,
+    file: &mut FileWriter,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    out.resize(size_of::<SliceHeader>(), 0);
+    for (&reader, sequence) in &watermarks.0 {
+        out.extend_from_slice(Watermark { reader: reader.into(), sequence: sequence.0.into() }.as_bytes());
+    }
+    let height = entries.finish(file, out)?;
+    let header = SliceHeader { start, state, watermarks: (watermarks.0.len() as u32).into(), height };
+    out[..size_of::<SliceHeader>()].copy_from_slice(header.as_bytes());
+    Ok(())
+}

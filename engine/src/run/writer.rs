@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use zerocopy::IntoBytes;
+
+use super::entries::EntryTreeBuilder;
+use super::filter::FilterBuilder;
+use super::keys::KeyTreeBuilder;
+use super::{Footer, Run, Section, SegmentRef, Watermarks, slice};
+use crate::cell::Cell;
+use crate::disk::{Disk, FileWriter, MappedFile, StoreId};
+use crate::entry::{Entry, Position, TimelineState};
+use crate::key::Keyspace;
+use crate::log::Generation;
+use crate::{Result, TimelineId};
+
+/// Streams a run file out. Its memory is the two filters and one node for each level of each tree.
+pub(crate) struct RunWriter {
+    disk: Arc<Disk>,
+    file: FileWriter,
+    cells: SectionBuilder,
+    timelines: SectionBuilder,
+    entries: EntryTreeBuilder,
+    keyspaces: [u8; 64],
+    value: Vec<u8>,
+}
+
+impl RunWriter {
+    pub fn new(disk: &Arc<Disk>, file: FileWriter, (cells_max, timelines_max): (u64, u64)) -> Self {
+        Self {
+            disk: disk.clone(),
+            file,
+            cells: SectionBuilder::new(disk.store, cells_max),
+            timelines: SectionBuilder::new(disk.store, timelines_max),
+            entries: EntryTreeBuilder::default(),
+            keyspaces: [0; 64],
+            value: Vec::new(),
+        }
+    }
+
+    /// Keys must rise.
+    pub fn cell(&mut self, key: &[u8], cell: Cell<'_>) -> Result<()> {
+        if let Some(keyspace) = Keyspace::of(key) {
+            self.keyspaces[keyspace.number() / 8] |= 1 << (keyspace.number() % 8);
+        }
+        self.value.clear();
+        cell.encode(&mut self.value);
+        self.cells.push(&mut self.file, key, &self.value)
+    }
+
+    pub fn entry(&mut self, entry: Entry) -> Result<()> {
+        self.entries.push(&mut self.file, entry)
+    }
+
+    /// Makes a slice of the entries added since the last one. Ids must rise.
+    pub fn slice(&mut self, id: TimelineId, span: (Position, TimelineState), watermarks: &Watermarks) -> Result<()> {
+        slice::encode(span, watermarks, &mut self.entries, &mut self.file, &mut self.value)?;
+        self.timelines.push(&mut self.file, id.as_bytes(), &self.value)
+    }
+
+    pub fn finish(mut self, segments: Vec<Arc<MappedFile>>, last_generation: Generation) -> Result<Run> {
+        let list = segments.iter().map(|file| SegmentRef { number: file.name.number().into(), len: file.len.into() });
+        let footer = Footer {
+            cells: self.cells.finish(&mut self.file)?,
+            timelines: self.timelines.finish(&mut self.file)?,
+            segments: self.file.append_block(list.collect::<Vec<_>>().as_bytes())?,
+            keyspaces: self.keyspaces,
+        };
+        self.file.append_block(footer.as_bytes())?;
+        let file = MappedFile::new(&self.disk, self.file.name, self.file.finish()?);
+        Ok(Run { file, segments, last_generation, footer })
+    }
+}
+
+struct SectionBuilder {
+    store: StoreId,
+    tree: KeyTreeBuilder,
+    filter: FilterBuilder,
+    keys: u64,
+}
+
+impl SectionBuilder {
+    fn new(store: StoreId, keys_max: u64) -> Self {
+        Self { store, tree: KeyTreeBuilder::default(), filter: FilterBuilder::new(keys_max), keys: 0 }
+    }
+
+    fn push(&mut self, file: &mut FileWriter, key: &[u8], value: &[u8]) -> Result<()> {
+        self.keys += 1;
+        self.filter.insert(self.store.hash(key));
+        self.tree.push(file, key, value)
+    }
+
+    fn finish(self, file: &mut FileWriter) -> Result<Section> {
+        Ok(Section { tree: self.tree.finish(file)?, filter: self.filter.finish(file)?, keys: self.keys.into() })
+    }
+}

@@ -1,0 +1,201 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::clock::StoredClock;
+use crate::disk::Disk;
+use crate::log::LogFile;
+use crate::read::Version;
+use crate::upkeep::{Bell, Catalog, Threads};
+use crate::write::{Committer, Writer};
+use crate::{Error, Options, Result, Sequence, Snapshot, Staged, Storage, Transaction, recovery};
+
+/// An open store. Share it between threads by reference or in an [`Arc`].
+///
+/// Unless told not to, it runs three threads: one syncs staged writes, one seals, and one merges and reclaims space.
+pub struct Store {
+    core: Arc<Core>,
+    /// `None` once closed.
+    threads: Option<Threads>,
+}
+
+/// What the store shares with its threads. Locks are taken in the order of the fields.
+pub(crate) struct Core {
+    /// Held for the whole of a merge.
+    pub merging: Mutex<()>,
+    pub writer: Mutex<Writer>,
+    /// The log that is not being written. Held for the whole of a seal, since only that frees it for reuse.
+    pub spare: Mutex<LogFile>,
+    pub catalog: Mutex<Catalog>,
+    pub version: RwLock<Arc<Version>>,
+    pub committer: Arc<Committer>,
+    pub disk: Arc<Disk>,
+    pub clock: Arc<StoredClock>,
+    pub log_bytes: u64,
+    pub erase_within: Duration,
+    pub sealer: Bell,
+    pub merger: Bell,
+    pub closing: AtomicBool,
+}
+
+/// The size of a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Commits since the store was made. Each cost one sync.
+    pub commits: u64,
+    /// Index files. A lookup may consult each.
+    pub runs: usize,
+    /// Payload files.
+    pub segments: usize,
+    /// The size of runs and segments together.
+    pub sealed_bytes: u64,
+    /// The size of the two logs together, which never changes.
+    pub log_bytes: u64,
+}
+
+impl Store {
+    /// Opens or makes the store in a folder, with default [`Options`].
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Options::default().open(folder)
+    }
+
+    pub(crate) fn start(storage: Box<dyn Storage>, options: &Options) -> Result<Self> {
+        let recovery::Opened { disk, manifest, version, log, spare, next, clock } = recovery::open(storage, options)?;
+        let clock = Arc::new(StoredClock::resume(options.clock.clone(), clock));
+        let tail = version.tail.clone();
+        let core = Arc::new(Core {
+            merging: Mutex::new(()),
+            writer: Mutex::new(Writer::new(next.1)),
+            spare: Mutex::new(spare),
+            log_bytes: manifest.log_bytes,
+            catalog: Mutex::new(Catalog::new(manifest)),
+            version: RwLock::new(Arc::new(version)),
+            committer: Arc::new(Committer::new((disk.clone(), clock.clone()), (log, tail), next, options.background)),
+            disk,
+            clock,
+            erase_within: options.erase_within,
+            sealer: Bell::default(),
+            merger: Bell::default(),
+            closing: AtomicBool::new(false),
+        });
+        let mut threads = Threads::new(core.clone());
+        if options.background {
+            threads.start()?;
+        }
+        Ok(Self { core, threads: Some(threads) })
+    }
+
+    /// Everything that is durable now.
+    pub fn snapshot(&self) -> Snapshot {
+        let version = self.core.version();
+        Snapshot { visible: version.tail.durable(), version, now: self.core.clock.wall() }
+    }
+
+    /// Runs a transaction and blocks until it is durable. If it returns an error or panics, its writes are undone.
+    ///
+    /// No other transaction runs meanwhile, so keep it short, and do not start another from inside it.
+    pub fn write<T, E: From<Error>>(&self, run: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Result<T, E> {
+        self.core.stage(run).wait()
+    }
+
+    /// Like [`Self::write`], but returns once the transaction has run, and syncs in the background.
+    ///
+    /// It blocks only while another transaction runs, or when writes have outrun sealing.
+    pub fn stage<T, E: From<Error>>(&self, run: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Staged<T, E> {
+        self.core.stage(run).handed_over()
+    }
+
+    /// Hands up to `limit` due notes of [`Transaction::schedule`] to `handle`, earliest first, and says how many.
+    ///
+    /// Taking the notes and all that `handle` writes is one transaction. What is due is judged by the clock that
+    /// destroys expired data, which does not follow a jump of the time of day.
+    pub fn sweep<E: From<Error>>(
+        &self,
+        limit: usize,
+        handle: impl FnMut(&mut Transaction, &[u8]) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        self.write(|tx| tx.sweep(self.core.clock.now(), limit, handle))
+    }
+
+    /// Makes every timeline, present or future, go on at this sequence or above. The floor never falls.
+    ///
+    /// After restoring a backup, this keeps sequences that were handed out since from being used again.
+    pub fn raise_floor(&self, floor: Sequence) -> Result<()> {
+        let _writer = self.core.writer.lock();
+        self.core.change_manifest(|manifest| manifest.floor = floor.max(manifest.floor))
+    }
+
+    /// Moves everything written so far from the log into segments.
+    pub fn seal(&self) -> Result<()> {
+        self.core.seal_all()
+    }
+
+    /// Does the sealing, merging and reclaiming that is due, as the background threads would.
+    pub fn maintain(&self) -> Result<()> {
+        self.core.maintain()
+    }
+
+    /// Rewrites the store so that nothing expired, removed or overwritten is in any of its files, but for files that
+    /// a snapshot still reads. Other reads and writes go on meanwhile.
+    pub fn compact(&self) -> Result<()> {
+        self.core.compact()
+    }
+
+    /// Why writes have stopped, if they have.
+    pub fn health(&self) -> Result<()> {
+        self.core.disk.check_writable()
+    }
+
+    /// The latest failure of a background thread, if there has been one since the last call. The work is tried again.
+    pub fn take_background_error(&self) -> Option<Error> {
+        self.core.catalog.lock().failure.take()
+    }
+
+    /// The store's size.
+    pub fn stats(&self) -> Stats {
+        let runs = &self.core.version().runs;
+        Stats {
+            commits: self.core.committer.latest().0,
+            runs: runs.len(),
+            segments: runs.iter().map(|run| run.segments.len()).sum(),
+            sealed_bytes: runs.iter().flat_map(|run| run.files()).map(|file| file.len).sum(),
+            log_bytes: 2 * self.core.log_bytes,
+        }
+    }
+
+    /// Stops the threads and makes all staged writes durable. Dropping the store does the same, but cannot report.
+    pub fn close(mut self) -> Result<()> {
+        self.shut_down()
+    }
+
+    fn shut_down(&mut self) -> Result<()> {
+        let Some(threads) = self.threads.take() else { return Ok(()) };
+        drop(threads);
+        self.core.prove()
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        _ = self.shut_down();
+    }
+}
+
+impl Core {
+    pub fn version(&self) -> Arc<Version> {
+        self.version.read().clone()
+    }
+
+    pub fn change_version(&self, change: impl FnOnce(&mut Version)) {
+        let mut current = self.version.write();
+        let mut next = Version::clone(&current);
+        change(&mut next);
+        let previous = std::mem::replace(&mut *current, Arc::new(next));
+        drop(current); // Freeing a tail takes milliseconds, for which readers should not wait.
+        drop(previous);
+    }
+}

@@ -1,0 +1,78 @@
+use zerocopy::little_endian::U64;
+
+use super::OpIndex;
+use crate::entry::{Direction, Entry, FAN_OUT, PayloadRef, Position, Seek, Summary, TimelineState};
+use crate::{Record, Sequence};
+
+/// One generation's records of one timeline.
+pub(super) struct TailTimeline {
+    start: Position,
+    /// After a rollback its deadline may be earlier than that of any record, which costs only a shortcut.
+    state: TimelineState,
+    entries: Vec<Entry>,
+    /// One for each full leaf of entries.
+    summaries: Vec<Summary>,
+}
+
+impl TailTimeline {
+    pub fn resume(state: TimelineState) -> Self {
+        Self { start: state.end, state, entries: Vec::new(), summaries: Vec::new() }
+    }
+
+    pub fn latest_state(&self) -> TimelineState {
+        self.state
+    }
+
+    pub fn push(&mut self, at: OpIndex, sequence: Sequence, record: Record<'_>) -> Option<()> {
+        let position = Position::new(sequence.0, self.state.end.ordinal());
+        let end = position.step(Direction::Forward).filter(|_| position.reaches(self.state.end))?;
+        let deadline = U64::new(record.deadline.0);
+        self.state = TimelineState { end, earliest_deadline: self.state.earliest_deadline.min(deadline) };
+
+        let len = (record.payload.len() as u32).into();
+        let payload = PayloadRef { holder: at.0.into(), len, ..PayloadRef::default() };
+        if self.entries.is_empty() {
+            self.entries.reserve_exact(1); // Most timelines get one record in a generation.
+        }
+        self.entries.push(Entry { position, deadline, audience: record.audience, payload });
+        if self.entries.len().is_multiple_of(FAN_OUT) {
+            let leaf = &self.entries[self.entries.len() - FAN_OUT..];
+            self.summaries.extend(leaf.iter().map(Summary::of).reduce(Summary::followed_by));
+        }
+        Some(())
+    }
+
+    pub fn pop(&mut self) {
+        self.entries.pop();
+        self.summaries.truncate(self.entries.len() / FAN_OUT);
+        self.state.end = end_of(&self.entries).unwrap_or(self.start);
+    }
+
+    pub fn span(&self, visible: OpIndex) -> Option<(Position, TimelineState)> {
+        Some((self.start, TimelineState { end: end_of(self.visible(visible))?, ..self.state }))
+    }
+
+    /// A copy of the nearest leaf that holds a wanted entry.
+    pub fn seek(&self, visible: OpIndex, seek: &Seek) -> Option<Vec<Entry>> {
+        let (full, partial) = self.visible(visible).as_chunks::<FAN_OUT>();
+        let full = seek.candidates(&self.summaries[..full.len()], |summary| summary).map(|leaf| &full[leaf][..]);
+        let has_wanted = |leaf: &&[Entry]| leaf.iter().any(|entry| seek.wants(entry));
+        let leaf = match seek.direction {
+            Direction::Forward => full.chain([partial]).find(has_wanted),
+            Direction::Backward => [partial].into_iter().chain(full).find(has_wanted),
+        };
+        leaf.map(<[Entry]>::to_vec)
+    }
+
+    fn visible(&self, visible: OpIndex) -> &[Entry] {
+        let is_visible = |entry: &Entry| entry.payload.holder.get() < visible.0;
+        if self.entries.last().is_some_and(is_visible) {
+            return &self.entries;
+        }
+        &self.entries[..self.entries.partition_point(is_visible)]
+    }
+}
+
+fn end_of(entries: &[Entry]) -> Option<Position> {
+    entries.last()?.position.step(Direction::Forward)
+}

@@ -1,0 +1,131 @@
+//! Keeps the manifest on disk and the version in memory in step, and knows which files nobody needs any more.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::policy::Job;
+use super::rewrite::Output;
+use crate::disk::MappedFile;
+use crate::manifest::{Manifest, RunInfo};
+use crate::read::{Frozen, Version};
+use crate::store::Core;
+use crate::{Error, Result};
+
+pub(crate) struct Catalog {
+    pub manifest: Manifest,
+    pub failure: Option<Error>,
+    /// The numbers of the runs that are being merged.
+    busy: HashSet<u64>,
+    /// No longer in the manifest, but perhaps still in a snapshot.
+    retired: Vec<Arc<MappedFile>>,
+}
+
+impl Catalog {
+    pub fn new(manifest: Manifest) -> Self {
+        Self { manifest, failure: None, busy: HashSet::new(), retired: Vec::new() }
+    }
+}
+
+/// Adjacent runs that no other merge will touch until this is dropped.
+pub(super) struct Claim<'a> {
+    core: &'a Core,
+    /// Oldest first, as they were when claimed.
+    pub runs: Vec<RunInfo>,
+    pub erase: bool,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.core.catalog.lock().busy.retain(|&number| self.runs.iter().all(|run| run.number != number));
+    }
+}
+
+impl Core {
+    pub(super) fn claim(&self, choose: impl FnOnce(&[RunInfo], &HashSet<u64>) -> Option<Job>) -> Option<Claim<'_>> {
+        let mut catalog = self.catalog.lock();
+        let job = choose(&catalog.manifest.runs, &catalog.busy)?;
+        let runs = catalog.manifest.runs[job.runs].to_vec();
+        catalog.busy.extend(runs.iter().map(|run| run.number));
+        Some(Claim { core: self, runs, erase: job.erase })
+    }
+
+    pub fn change_manifest(&self, change: impl FnOnce(&mut Manifest)) -> Result<()> {
+        let mut catalog = self.catalog.lock();
+        let mut next = catalog.manifest.clone();
+        change(&mut next);
+        self.install(&mut catalog, next, |_| ())
+    }
+
+    pub(super) fn install_sealed(&self, frozen: &Frozen, output: Output) -> Result<()> {
+        let mut catalog = self.catalog.lock();
+        let mut next = catalog.manifest.clone();
+        for (generation, bytes) in frozen.tail.discards() {
+            // Records of the frozen tail itself have no run yet, and were never written to its segments.
+            if let Some(run) = next.runs.iter_mut().find(|run| run.last_generation >= generation) {
+                run.discarded_bytes += u64::from(bytes);
+                run.garbage_since = run.garbage_since.min(next.scrubbed_at);
+            }
+        }
+        (next.generation, next.first_commit) = (frozen.tail.generation.next(), frozen.next_commit);
+        next.destroyed_through = next.destroyed_through.max(output.now);
+        let (info, run) = output.run.unzip();
+        next.runs.extend(info);
+        self.install(&mut catalog, next, |version| {
+            version.frozen = None;
+            version.runs.extend(run);
+            output.files.keep();
+        })
+    }
+
+    pub(super) fn install_merged(&self, claim: &Claim<'_>, output: Output) -> Result<()> {
+        let mut catalog = self.catalog.lock();
+        let mut next = catalog.manifest.clone();
+        let first = next.runs.iter().position(|run| run.number == claim.runs[0].number).expect("it is claimed");
+        let place = first..first + claim.runs.len();
+
+        let (mut info, run) = output.run.unzip();
+        // Removals sealed during the merge came too late for it.
+        for (before, after) in claim.runs.iter().zip(&next.runs[place.clone()]) {
+            if let Some(info) = info.as_mut().filter(|_| after.discarded_bytes > before.discarded_bytes) {
+                info.discarded_bytes += after.discarded_bytes - before.discarded_bytes;
+                info.garbage_since = info.garbage_since.min(after.garbage_since);
+            }
+        }
+        next.runs.splice(place.clone(), info);
+        next.destroyed_through = next.destroyed_through.max(output.now);
+
+        let kept: HashSet<_> = run.iter().flat_map(|run| run.files()).map(|file| file.name).collect();
+        let mut replaced = Vec::new();
+        self.install(&mut catalog, next, |version| {
+            replaced.extend(version.runs.splice(place, run));
+            output.files.keep();
+        })?;
+        let files = replaced.iter().flat_map(|run| run.files());
+        catalog.retired.extend(files.filter(|file| !kept.contains(&file.name)).cloned());
+        Ok(())
+    }
+
+    /// Deleting and unmapping are slow, which is why the last reader of a file is not left to do them.
+    pub(super) fn delete_unused_files(&self) -> Result<()> {
+        let unused: Vec<_> = self.catalog.lock().retired.extract_if(.., |file| Arc::strong_count(file) == 1).collect();
+        let mut outcome = Ok(());
+        for file in unused {
+            if let Err(error) = self.disk.remove(file.name) {
+                self.catalog.lock().retired.push(file);
+                outcome = Err(error);
+            }
+        }
+        outcome
+    }
+
+    fn install(&self, catalog: &mut Catalog, mut next: Manifest, change: impl FnOnce(&mut Version)) -> Result<()> {
+        next.clock = self.clock.now();
+        next.write(&self.disk)?;
+        self.change_version(|version| {
+            (version.floor, version.destroyed_through) = (next.floor, next.destroyed_through);
+            change(version);
+        });
+        catalog.manifest = next;
+        Ok(())
+    }
+}

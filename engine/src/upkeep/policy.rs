@@ -1,0 +1,101 @@
+//! Which runs to rewrite next.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::UnixSeconds;
+use crate::manifest::RunInfo;
+
+/// A merge must make its oldest run this many times larger. An index entry is then rewritten once for each such
+/// growth of the store, and there are fewer than this many runs of each size.
+const GROWTH: u64 = 4;
+/// Merges stop at this size of run file, which bounds their time and the memory of their filters.
+const INDEX_BYTES_MAX: u64 = 4 << 30;
+/// A run is rewritten once this part of its bytes has expired, or has been removed.
+pub(super) const GARBAGE_SHARE: u64 = 5;
+/// So many small runs in a row mean that merging has fallen behind.
+const BACKLOG_RUNS: usize = 32;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Job {
+    pub runs: Range<usize>,
+    /// Whether to leave no dead byte behind, even where that means copying a whole segment for one.
+    pub erase: bool,
+}
+
+pub(super) fn next_job(runs: &[RunInfo], busy: &HashSet<u64>, now: UnixSeconds, age_max: Duration) -> Option<Job> {
+    let is_free = |run: &RunInfo| !busy.contains(&run.number);
+    let is_overdue = |run: &RunInfo| now >= run.garbage_since + age_max;
+    let is_wasteful = |run: &RunInfo| now >= run.reclaim_at || run.discarded_bytes * GARBAGE_SHARE >= run.total_bytes;
+
+    let reclaim = runs.iter().position(|run| is_free(run) && (is_overdue(run) || is_wasteful(run)));
+    let tier_from = |first: usize| {
+        let (mut bytes, mut end) = (0, first);
+        while let Some(run) = runs.get(end).filter(|run| is_free(run) && bytes + run.index_bytes <= INDEX_BYTES_MAX) {
+            (bytes, end) = (bytes + run.index_bytes, end + 1);
+        }
+        (end > first + 1 && bytes >= runs[first].index_bytes * GROWTH).then_some(first..end)
+    };
+    let chosen = reclaim.map(|index| index..index + 1).or_else(|| (0..runs.len()).find_map(tier_from))?;
+    Some(Job { erase: runs[chosen.clone()].iter().any(is_overdue), runs: chosen })
+}
+
+pub(super) fn backlog(runs: &[RunInfo], busy: &HashSet<u64>, log_bytes: u64) -> Option<Job> {
+    let count = runs.iter().rev().take_while(|run| !busy.contains(&run.number) && run.index_bytes <= log_bytes).count();
+    (count >= BACKLOG_RUNS).then(|| Job { runs: runs.len() - count..runs.len(), erase: false })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::Generation;
+
+    fn run(number: u64, index_bytes: u64) -> RunInfo {
+        RunInfo {
+            number,
+            last_generation: Generation(number),
+            index_bytes,
+            total_bytes: index_bytes,
+            discarded_bytes: 0,
+            reclaim_at: UnixSeconds::NEVER,
+            garbage_since: UnixSeconds::NEVER,
+        }
+    }
+
+    fn job(runs: &[RunInfo], busy: &[u64], now: u64) -> Option<Job> {
+        next_job(runs, &busy.iter().copied().collect(), UnixSeconds(now), Duration::from_secs(100))
+    }
+
+    #[test]
+    fn runs_and_rewriting_grow_with_the_logarithm_of_the_store() {
+        let (mut random, mut runs) = (fastrand::Rng::with_seed(1), Vec::new());
+        let (mut sealed, mut rewritten, mut most_runs) = (0, 0, 0);
+        for number in 0..4096 {
+            runs.push(run(number, random.u64(900..1100)));
+            sealed += runs.last().unwrap().index_bytes;
+            while let Some(job) = job(&runs, &[], 0) {
+                let bytes = runs[job.runs.clone()].iter().map(|run| run.index_bytes).sum();
+                runs.splice(job.runs, [run(number, bytes)]);
+                rewritten += bytes;
+            }
+            most_runs = most_runs.max(runs.len());
+        }
+        assert!(most_runs <= 21 && rewritten <= 6 * sealed, "{most_runs} runs, {rewritten} of {sealed} bytes");
+    }
+
+    #[test]
+    fn a_merge_spans_no_busy_run_and_respects_the_cap() {
+        let runs: Vec<_> = (0..7).map(|number| run(number, 10)).collect();
+        assert_eq!(job(&runs, &[2], 0), Some(Job { runs: 3..7, erase: false }));
+        assert_eq!(job(&runs, &[3], 0), None);
+        assert_eq!(job(&[run(0, INDEX_BYTES_MAX / 2); 9], &[], 0), None);
+    }
+
+    #[test]
+    fn a_little_garbage_waits_but_not_for_ever() {
+        let runs = [RunInfo { garbage_since: UnixSeconds(50), discarded_bytes: 1, ..run(0, 1000) }];
+        assert_eq!(job(&runs, &[], 149), None);
+        assert_eq!(job(&runs, &[], 150), Some(Job { runs: 0..1, erase: true }));
+    }
+}

@@ -1,0 +1,148 @@
+//! Writes adjacent layers out as one run, without what has expired, been removed or been overwritten.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::forecast::Forecast;
+use super::policy::GARBAGE_SHARE;
+use super::segments::{NewFiles, Packer};
+use crate::cell::Cell;
+use crate::disk::FileName;
+use crate::entry::Entry;
+use crate::manifest::RunInfo;
+use crate::read::{Entries, Layer, Merge, Removals, Slice};
+use crate::run::{Run, RunWriter, Watermarks};
+use crate::store::Core;
+use crate::{Error, Result, Snapshot, TimelineId, UnixSeconds};
+
+pub(super) struct Output {
+    /// `None` if the inputs held nothing.
+    pub run: Option<(RunInfo, Arc<Run>)>,
+    pub files: NewFiles,
+    /// What had expired by then is gone.
+    pub now: UnixSeconds,
+}
+
+struct Rewrite<'a> {
+    core: &'a Core,
+    snapshot: &'a Snapshot,
+    /// Newest first.
+    inputs: &'a [Layer<'a>],
+    older: &'a [Arc<Run>],
+}
+
+impl Core {
+    /// `tolerated` is the age of the inputs' oldest garbage if a little of it may stay, and `None` if none may.
+    pub(super) fn rewrite(
+        &self,
+        snapshot: &Snapshot,
+        inputs: &[Layer<'_>],
+        older: &[Arc<Run>],
+        tolerated: Option<UnixSeconds>,
+    ) -> Result<Output> {
+        let (now, mut files) = (snapshot.now(), NewFiles::new(&self.disk));
+        let counts = inputs.iter().map(|layer| layer.counts()).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+        if counts == (0, 0) {
+            return Ok(Output { run: None, files, now });
+        }
+        let (rewrite, mut forecast) = (Rewrite { core: self, snapshot, inputs, older }, Forecast::new(now));
+        let mut writer = RunWriter::new(&self.disk, files.create(FileName::Run)?, counts);
+        rewrite.copy_cells(&mut writer, &mut forecast)?;
+
+        let mut packer = Packer::new(&mut files, self.log_bytes, tolerated.is_some());
+        if let [Layer::Run(_), ..] = inputs {
+            rewrite.measure_segments(&mut packer)?;
+        }
+        rewrite.copy_timelines(&mut writer, &mut packer, &mut forecast)?;
+        let kept_garbage = tolerated.filter(|_| packer.kept_garbage());
+        let run = writer.finish(packer.finish()?, inputs[0].last_generation())?;
+
+        let total_bytes = run.files().map(|file| file.len).sum();
+        let info = RunInfo {
+            number: run.file.name.number(),
+            last_generation: run.last_generation,
+            index_bytes: run.file.len,
+            total_bytes,
+            discarded_bytes: 0,
+            reclaim_at: forecast.when_expired(total_bytes / GARBAGE_SHARE),
+            garbage_since: forecast.earliest.min(kept_garbage.unwrap_or(UnixSeconds::NEVER)),
+        };
+        Ok(Output { run: Some((info, Arc::new(run))), files, now })
+    }
+}
+
+impl<'a> Rewrite<'a> {
+    fn copy_cells(&self, writer: &mut RunWriter, forecast: &mut Forecast) -> Result<()> {
+        let mut cells = Merge::new(self.inputs.iter().map(|layer| layer.all_cells()))?;
+        while let Some((key, versions)) = cells.next()? {
+            self.check_open()?;
+            match versions[0] {
+                cell @ Cell::Value { bytes, deadline } if self.snapshot.now() < deadline => {
+                    forecast.add(deadline, key.len() + bytes.len() + Cell::OVERHEAD_MAX);
+                    writer.cell(key, cell)?;
+                }
+                _ if self.may_be_in_older(key)? => writer.cell(key, Cell::Deleted)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn may_be_in_older(&self, key: &[u8]) -> Result<bool> {
+        let hash = self.core.disk.store.hash(key);
+        self.older.iter().try_fold(false, |found, run| Ok(found || run.may_have(key, hash)?))
+    }
+
+    fn measure_segments(&self, packer: &mut Packer<'_>) -> Result<()> {
+        let mut timelines = Merge::new(self.inputs.iter().map(|layer| layer.all_slices()))?;
+        while let Some((id, slices)) = timelines.next()? {
+            self.each_kept(id, slices, |slice, entry| {
+                if self.snapshot.now() < entry.deadline() { packer.count_live(slice, entry.payload) } else { Ok(()) }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn copy_timelines(&self, writer: &mut RunWriter, packer: &mut Packer<'_>, forecast: &mut Forecast) -> Result<()> {
+        let now = self.snapshot.now();
+        let mut timelines = Merge::new(self.inputs.iter().map(|layer| layer.all_slices()))?;
+        while let Some((id, slices)) = timelines.next()? {
+            let mut watermarks = Watermarks::default();
+            for slice in slices {
+                if let Slice::Run(sealed) = slice {
+                    watermarks.inherit(sealed);
+                }
+            }
+            self.each_kept(id, slices, |slice, entry| {
+                if entry.deadline() <= now {
+                    watermarks.record_expiry(&entry);
+                    return Ok(());
+                }
+                forecast.add(entry.deadline(), size_of::<Entry>() + entry.payload.len.get() as usize);
+                writer.entry(Entry { payload: packer.place(id, slice, entry.payload)?, ..entry })
+            })?;
+            writer.slice(id, (slices[slices.len() - 1].start(), slices[0].state()), &watermarks)?;
+        }
+        Ok(())
+    }
+
+    /// Visits a timeline's entries that have not been removed, oldest first.
+    fn each_kept(
+        &self,
+        id: TimelineId,
+        slices: &[Slice<'a>],
+        mut visit: impl FnMut(&Slice<'a>, Entry) -> Result<()>,
+    ) -> Result<()> {
+        let mut entries = Entries::of_slices(slices, Removals::new(self.snapshot, id));
+        while let Some((slice, entry)) = entries.next_with_slice()? {
+            self.check_open()?;
+            visit(slice, entry)?;
+        }
+        Ok(())
+    }
+
+    fn check_open(&self) -> Result<()> {
+        let is_merge = matches!(self.inputs[0], Layer::Run(_));
+        if is_merge && self.core.closing.load(Ordering::Relaxed) { Err(Error::Closing) } else { Ok(()) }
+    }
+}

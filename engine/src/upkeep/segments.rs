@@ -1,0 +1,155 @@
+//! Decides where each payload of a new run lives: in the segment it is in, or in a new one.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::disk::{Disk, FileHeader, FileName, FileWriter, MappedFile};
+use crate::entry::PayloadRef;
+use crate::read::Slice;
+use crate::{Result, TimelineId};
+
+/// A segment below this part of the size cap is copied into a larger one, so that there are not too many to map.
+const SMALL_SHARE: u64 = 4;
+/// A segment is copied once more than this part of it is dead.
+const DEAD_SHARE: u64 = 10;
+const FRAME_BYTES: u64 = (size_of::<FileHeader>() + FileWriter::TRAILER_BYTES) as u64;
+
+/// The files that a rewrite has made. They are deleted again unless a manifest takes them on.
+pub(super) struct NewFiles {
+    disk: Arc<Disk>,
+    names: Vec<FileName>,
+}
+
+impl NewFiles {
+    pub fn new(disk: &Arc<Disk>) -> Self {
+        Self { disk: disk.clone(), names: Vec::new() }
+    }
+
+    pub fn create(&mut self, kind: fn(u64) -> FileName) -> Result<FileWriter> {
+        let name = kind(self.disk.take_number());
+        self.names.push(name);
+        FileWriter::create(&self.disk, name)
+    }
+
+    pub fn keep(mut self) {
+        self.names.clear();
+    }
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        // Whatever cannot be deleted now is deleted when the store is next opened.
+        self.names.iter().for_each(|&name| _ = self.disk.remove(name));
+    }
+}
+
+pub(super) struct Packer<'a> {
+    files: &'a mut NewFiles,
+    bytes_max: u64,
+    tolerate_garbage: bool,
+    kept_garbage: bool,
+    /// The inputs' segments, by number.
+    old: HashMap<u64, OldSegment>,
+    /// The new run's list. The open segment's place is empty until it is finished.
+    list: Vec<Option<Arc<MappedFile>>>,
+    open: Option<OpenSegment>,
+}
+
+#[derive(Default)]
+struct OldSegment {
+    live_bytes: u64,
+    /// Its place in the new list, once it has one.
+    kept_as: Option<u32>,
+}
+
+struct OpenSegment {
+    file: FileWriter,
+    space: u8,
+    index: u32,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(files: &'a mut NewFiles, bytes_max: u64, tolerate_garbage: bool) -> Self {
+        let (old, list) = Default::default();
+        Self { files, bytes_max, tolerate_garbage, kept_garbage: false, old, list, open: None }
+    }
+
+    /// Every payload of a run must be counted before any is placed.
+    pub fn count_live(&mut self, slice: &Slice<'_>, payload: PayloadRef) -> Result<()> {
+        if let Some(segment) = segment_of(slice, payload)? {
+            self.old.entry(segment.name.number()).or_default().live_bytes += u64::from(payload.len.get());
+        }
+        Ok(())
+    }
+
+    pub fn place(&mut self, id: TimelineId, slice: &Slice<'_>, payload: PayloadRef) -> Result<PayloadRef> {
+        if payload.len == 0 {
+            return Ok(PayloadRef::default());
+        }
+        match segment_of(slice, payload)?.and_then(|segment| self.keep(segment)) {
+            Some(index) => Ok(PayloadRef { holder: index.into(), ..payload }),
+            None => self.copy(id.space(), slice.payload(payload)?),
+        }
+    }
+
+    pub fn kept_garbage(&self) -> bool {
+        self.kept_garbage
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Arc<MappedFile>>> {
+        self.close()?;
+        Ok(self.list.into_iter().flatten().collect())
+    }
+
+    fn keep(&mut self, segment: &Arc<MappedFile>) -> Option<u32> {
+        let old = self.old.get_mut(&segment.name.number())?;
+        if old.kept_as.is_none() {
+            let dead_bytes = segment.len.saturating_sub(FRAME_BYTES + old.live_bytes);
+            let dead_bytes_max = if self.tolerate_garbage { segment.len / DEAD_SHARE } else { 0 };
+            if dead_bytes <= dead_bytes_max && segment.len >= self.bytes_max / SMALL_SHARE {
+                old.kept_as = Some(self.list.len() as u32);
+                self.list.push(Some(segment.clone()));
+                self.kept_garbage |= dead_bytes > 0;
+            }
+        }
+        old.kept_as
+    }
+
+    fn copy(&mut self, space: u8, bytes: &[u8]) -> Result<PayloadRef> {
+        let fits = |open: &OpenSegment| open.file.len() + FRAME_BYTES + bytes.len() as u64 <= self.bytes_max;
+        if self.open.as_ref().is_some_and(|open| open.space != space || !fits(open)) {
+            self.close()?;
+        }
+        let open = match &mut self.open {
+            Some(open) => open,
+            closed => {
+                let (file, index) = (self.files.create(FileName::Segment)?, self.list.len() as u32);
+                self.list.push(None);
+                closed.insert(OpenSegment { file, space, index })
+            }
+        };
+        let offset = open.file.len() as u32;
+        open.file.append(bytes)?;
+        Ok(PayloadRef {
+            holder: open.index.into(),
+            offset: offset.into(),
+            len: (bytes.len() as u32).into(),
+            checksum: crc32fast::hash(bytes).into(),
+        })
+    }
+
+    fn close(&mut self) -> Result<()> {
+        if let Some(OpenSegment { file, index, .. }) = self.open.take() {
+            self.list[index as usize] = Some(MappedFile::new(&self.files.disk, file.name, file.finish()?));
+        }
+        Ok(())
+    }
+}
+
+fn segment_of<'a>(slice: &Slice<'a>, payload: PayloadRef) -> Result<Option<&'a Arc<MappedFile>>> {
+    match slice {
+        Slice::Tail { .. } => Ok(None),
+        Slice::Run(sealed) => sealed.segment(payload),
+    }
+}

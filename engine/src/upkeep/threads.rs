@@ -1,0 +1,105 @@
+//! The background threads.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::Result;
+use crate::store::Core;
+
+/// How often a thread looks for work that time alone brings. A last commit is proven within two of these.
+const TICK: Duration = Duration::from_millis(250);
+/// The pause after a failure doubles up to this.
+const RETRY_MAX: Duration = Duration::from_secs(60);
+
+/// Wakes one thread.
+#[derive(Default)]
+pub(crate) struct Bell {
+    rung: Mutex<bool>,
+    heard: Condvar,
+}
+
+impl Bell {
+    pub fn ring(&self) {
+        *self.rung.lock() = true;
+        self.heard.notify_one();
+    }
+
+    fn wait(&self, timeout: Duration) {
+        let mut rung = self.rung.lock();
+        self.heard.wait_while_for(&mut rung, |rung| !*rung, timeout);
+        *rung = false;
+    }
+}
+
+/// Dropping this stops them.
+pub(crate) struct Threads {
+    core: Arc<Core>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Threads {
+    pub fn new(core: Arc<Core>) -> Self {
+        Self { core, handles: Vec::new() }
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.spawn("store-sync", |core| core.committer.serve())?;
+        self.spawn("store-seal", |core| {
+            let mut seen = None;
+            core.repeat(&core.sealer, || {
+                // Only on a store that has been quiet since the last look: a busy one proves its own commits.
+                let unproven = core.committer.unproven();
+                if unproven.is_some() && std::mem::replace(&mut seen, unproven) == unproven {
+                    core.prove()?;
+                }
+                core.seal_due()
+            });
+        })?;
+        self.spawn("store-merge", |core| {
+            core.repeat(&core.merger, || {
+                core.delete_unused_files()?;
+                if core.merge_due()? {
+                    core.merger.ring();
+                }
+                Ok(())
+            });
+        })
+    }
+
+    fn spawn(&mut self, name: &str, run: fn(&Core)) -> Result<()> {
+        let core = self.core.clone();
+        let handle = thread::Builder::new().name(name.into()).spawn(move || run(&core));
+        self.handles.push(handle.map_err(|cause| self.core.disk.folder_error(cause))?);
+        Ok(())
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.core.closing.store(true, Ordering::Relaxed);
+        self.core.committer.stop_serving();
+        self.core.sealer.ring();
+        self.core.merger.ring();
+        self.handles.drain(..).for_each(|handle| _ = handle.join());
+    }
+}
+
+impl Core {
+    fn repeat(&self, bell: &Bell, mut work: impl FnMut() -> Result<()>) {
+        let mut pause = TICK;
+        while !self.closing.load(Ordering::Relaxed) {
+            pause = match work() {
+                Ok(()) => TICK,
+                Err(error) => {
+                    self.catalog.lock().failure = Some(error);
+                    (pause * 2).min(RETRY_MAX)
+                }
+            };
+            bell.wait(pause);
+        }
+    }
+}

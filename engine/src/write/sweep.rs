@@ -1,0 +1,55 @@
+//! Notes that come back in deadline order, for expiry that means more than a record no longer being served.
+
+use super::Transaction;
+use super::transaction::checked_key;
+use crate::cell::Cell;
+use crate::key::Keyspace;
+use crate::log::Op;
+use crate::{Error, Result, Scan, UnixSeconds};
+
+/// A schedule key is the time, big-endian so that it sorts, and then the note.
+const TIME_BYTES: usize = size_of::<u64>();
+
+impl Transaction {
+    /// Leaves a note, no longer than a key, that [`Store::sweep`](crate::Store::sweep) hands back from `due` on.
+    /// The same note for the same time counts once.
+    pub fn schedule(&mut self, due: UnixSeconds, note: &[u8]) -> Result<()> {
+        let key = Keyspace::SCHEDULE.key(&[&due.0.to_be_bytes(), checked_key(note)?]);
+        let place = &key[Keyspace::PREFIX_BYTES..];
+        let add = Op::Set { key: &key, cell: Cell::lasting(&[]) };
+        if place < self.swept()? {
+            return self.apply(&[add, Op::Set { key: &Keyspace::SWEPT.key(&[]), cell: Cell::lasting(place) }]);
+        }
+        self.apply(&[add])
+    }
+
+    pub(crate) fn sweep<E: From<Error>>(
+        &mut self,
+        now: UnixSeconds,
+        limit: usize,
+        mut handle: impl FnMut(&mut Self, &[u8]) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        let mut due = Vec::new();
+        for item in Scan::new(self, Keyspace::SCHEDULE, &[]).starting_at(self.swept()?).take(limit) {
+            let (place, _) = item?;
+            if place.first_chunk().is_none_or(|&time| now.0 < u64::from_be_bytes(time)) {
+                break;
+            }
+            due.push(place.to_vec());
+        }
+        // All of this comes before any handler, since a handler may schedule notes that move the mark back.
+        for place in &due {
+            self.apply(&[Op::Set { key: &Keyspace::SCHEDULE.key(&[place]), cell: Cell::Deleted }])?;
+        }
+        if let Some(last) = due.last() {
+            self.apply(&[Op::Set { key: &Keyspace::SWEPT.key(&[]), cell: Cell::lasting(last) }])?;
+        }
+        due.iter().try_for_each(|place| handle(self, &place[TIME_BYTES..]))?;
+        Ok(due.len())
+    }
+
+    /// No note waits below this mark. Starting there spares a sweep the deleted keys of all earlier ones.
+    fn swept(&self) -> Result<&[u8]> {
+        Ok(self.lookup(&Keyspace::SWEPT.key(&[]))?.unwrap_or_default())
+    }
+}

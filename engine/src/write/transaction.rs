@@ -1,0 +1,148 @@
+use std::ops::Deref;
+
+use super::Hook;
+use crate::cell::Cell;
+use crate::entry::{Entry, TimelineState};
+use crate::key::Keyspace;
+use crate::log::Op;
+use crate::tail::{OpIndex, Tail};
+use crate::{Error, KEY_BYTES_MAX, Record, Result, Sequence, Snapshot, Table, TimelineId, UnixSeconds};
+
+/// Writes that take effect together or not at all.
+///
+/// It is also a [`Snapshot`], one that shows its own writes and those of all earlier transactions, durable or not.
+/// A call that fails changes nothing.
+pub struct Transaction {
+    snapshot: Snapshot,
+    /// Dropping the transaction undoes the operations from here on.
+    start: OpIndex,
+    bytes: usize,
+    bytes_max: usize,
+    hooks: Vec<Hook>,
+}
+
+impl Transaction {
+    pub(super) fn new(snapshot: Snapshot, bytes_max: usize) -> Self {
+        Self { start: snapshot.version.tail.len(), snapshot, bytes: 0, bytes_max, hooks: Vec::new() }
+    }
+
+    /// Sets a key of at most [`KEY_BYTES_MAX`] bytes. Merges copy values again and again, so large data is cheaper as
+    /// a record.
+    pub fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
+        self.put_until(table, key, value, UnixSeconds::NEVER)
+    }
+
+    /// Sets a key that is absent again from `deadline` on.
+    pub fn put_until(&mut self, table: Table, key: &[u8], value: &[u8], deadline: UnixSeconds) -> Result<()> {
+        let key = Keyspace::from(table).key(&[checked_key(key)?]);
+        self.apply(&[Op::Set { key: &key, cell: Cell::Value { bytes: value, deadline } }])
+    }
+
+    /// Makes a key absent.
+    pub fn delete(&mut self, table: Table, key: &[u8]) -> Result<()> {
+        let key = Keyspace::from(table).key(&[checked_key(key)?]);
+        self.apply(&[Op::Set { key: &key, cell: Cell::Deleted }])
+    }
+
+    /// Adds a record just above the timeline's head, or at 0.
+    pub fn append(&mut self, timeline: TimelineId, record: Record<'_>) -> Result<Sequence> {
+        let floor = self.version.floor;
+        self.append_with(timeline, record, |state| state.end.sequence().max(floor))
+    }
+
+    /// Adds a record under a sequence of the caller's choice, which must be above all that the timeline has used.
+    pub fn append_at(&mut self, timeline: TimelineId, sequence: Sequence, record: Record<'_>) -> Result<()> {
+        self.append_with(timeline, record, |_| sequence).map(drop)
+    }
+
+    /// Removes a live record, and says whether there was one. Its sequence stays used.
+    pub fn remove(&mut self, timeline: TimelineId, sequence: Sequence) -> Result<bool> {
+        let timeline = self.timeline(timeline)?;
+        let Some((slice, entry)) = timeline.entry(sequence)? else { return Ok(false) };
+        let bytes = entry.payload.len.get().saturating_add(size_of::<Entry>() as u32);
+        let discard = Op::Discard { generation: slice.layer().last_generation(), bytes };
+        let changes = timeline.removals().with(entry.position.ordinal())?;
+        let [bits, counts] = changes
+            .each_ref()
+            .map(|(key, value)| Op::Set { key, cell: value.as_deref().map_or(Cell::Deleted, Cell::lasting) });
+        self.apply(&[bits, counts, discard])?;
+        Ok(true)
+    }
+
+    /// Runs `hook` once the transaction is durable and visible, and before it is acknowledged.
+    ///
+    /// Hooks run in commit order on the thread that syncs. One must be quick, and must not write to the store.
+    pub fn on_commit(&mut self, hook: impl FnOnce() + Send + 'static) {
+        self.hooks.push(Box::new(hook));
+    }
+
+    pub(super) fn apply(&mut self, ops: &[Op<'_>]) -> Result<()> {
+        let bytes = self.bytes + ops.iter().map(Op::len_bound).sum::<usize>();
+        if bytes > self.bytes_max {
+            return Err(Error::TooLarge { what: "transaction", max: self.bytes_max });
+        }
+        self.bytes = bytes;
+        for op in ops {
+            self.tail().apply(op, op.encode()).expect("operations are checked before they are applied");
+        }
+        Ok(())
+    }
+
+    /// At least the bytes that it has added to the tail.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Keeps the writes. Returns where they start in the tail, and the hooks.
+    pub(super) fn keep(mut self) -> (OpIndex, Vec<Hook>) {
+        let end = self.tail().len();
+        (std::mem::replace(&mut self.start, end), std::mem::take(&mut self.hooks))
+    }
+
+    fn tail(&self) -> &Tail {
+        &self.snapshot.version.tail
+    }
+
+    fn append_with(
+        &mut self,
+        timeline: TimelineId,
+        record: Record<'_>,
+        choose: impl FnOnce(TimelineState) -> Sequence,
+    ) -> Result<Sequence> {
+        let resumed = self.tail().latest_state(timeline);
+        let state = match resumed {
+            Some(state) => state,
+            None => self.timeline(timeline)?.state(),
+        };
+        let sequence = choose(state);
+        if sequence < state.end.sequence() || sequence.0.max(state.end.ordinal()) == u64::MAX {
+            return Err(Error::SequenceTaken(sequence));
+        }
+        let append = Op::Append { timeline, sequence, record };
+        match resumed {
+            Some(_) => self.apply(&[append])?,
+            None => self.apply(&[Op::Resume { timeline, state }, append])?,
+        }
+        Ok(sequence)
+    }
+}
+
+pub(super) fn checked_key(key: &[u8]) -> Result<&[u8]> {
+    if key.len() <= KEY_BYTES_MAX { Ok(key) } else { Err(Error::TooLarge { what: "key", max: KEY_BYTES_MAX }) }
+}
+
+impl Deref for Transaction {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.start < self.tail().len() {
+            self.tail().roll_back(self.start);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Damaged files: a row for each of the recovery table, and no wrong answer whichever byte is flipped.
+
+use std::collections::BTreeMap;
+
+use relayline_engine::sim::{ManualClock, SimDisk};
+use relayline_engine::{Damage, Error, Result, Store};
+
+use crate::workload::Workload;
+use crate::{START, TABLE, commit, new_store, options};
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+const BLOCK: usize = 4096;
+
+/// Opens damaged files. A refusal must leave them as they are.
+fn open(files: &Files) -> Result<(Store, SimDisk)> {
+    let disk = SimDisk::with_files(0, files.clone());
+    let store = options(&ManualClock::new(START)).open_on(disk.clone());
+    assert!(store.is_ok() || disk.steps() == 0, "a refusal changed the disk");
+    Ok((store?, disk))
+}
+
+fn refusal(files: &Files) -> (String, u64, Damage) {
+    match open(files).map(drop) {
+        Err(Error::Corrupt { path, offset, damage }) => (path.display().to_string(), offset, damage),
+        other => panic!("expected corruption, got {other:?}"),
+    }
+}
+
+fn flipped(mut files: Files, name: &str, offset: usize) -> Files {
+    files.get_mut(name).unwrap()[offset] ^= 0x10;
+    files
+}
+
+/// Commits of one block each, which set the keys 0, 1, 2 and so on.
+fn store_with_commits(count: u8) -> (Store, SimDisk) {
+    let (store, disk, _) = new_store(0);
+    (0..count).for_each(|key| commit(&store, |tx| tx.put(TABLE, &[key], b"value")));
+    (store, disk)
+}
+
+#[test]
+fn damage_to_the_last_unproven_commit_is_a_torn_tail_and_is_set_aside() {
+    let (_store, disk) = store_with_commits(2);
+    let (store, disk) = open(&flipped(disk.files(), "0.log", 2 * BLOCK + 50)).unwrap();
+    assert_eq!(store.snapshot().scan(TABLE, &[]).count(), 1);
+    assert!(disk.files()["00000002.torn"].windows(5).any(|window| window == b"value"));
+    store.compact().unwrap();
+    assert!(!disk.files().contains_key("00000002.torn"));
+}
+
+#[test]
+fn damage_to_a_commit_that_another_follows_is_corruption() {
+    let (_store, disk) = store_with_commits(3);
+    for offset in [0, 5, 10, 20, 50, BLOCK - 1] {
+        let found = refusal(&flipped(disk.files(), "0.log", 2 * BLOCK + offset));
+        assert_eq!(found, ("0.log".into(), 2 * BLOCK as u64, Damage::LostCommit));
+    }
+}
+
+#[test]
+fn closing_or_idling_proves_the_last_commit() {
+    let ways: [fn(Store) -> Option<Store>; 2] =
+        [|store| store.close().map(|()| None).unwrap(), |store| store.maintain().map(|()| Some(store)).unwrap()];
+    for prove in ways {
+        let (store, disk) = store_with_commits(1);
+        let _store = prove(store);
+        assert_eq!(refusal(&flipped(disk.files(), "0.log", BLOCK + 50)).2, Damage::LostCommit);
+    }
+}
+
+#[test]
+fn the_newer_log_proves_all_of_the_older() {
+    let (_store, disk) = store_with_commits(14);
+    let last = disk.files()["0.log"].chunks(BLOCK).rposition(|block| block.iter().any(|&byte| byte != 0)).unwrap();
+    assert!(last < 14, "the commits did not reach the second log");
+    let found = refusal(&flipped(disk.files(), "0.log", last * BLOCK + 50));
+    assert_eq!(found, ("0.log".into(), (last * BLOCK) as u64, Damage::LostCommit));
+}
+
+#[test]
+fn an_old_manifest_is_noticed() {
+    let (store, disk) = store_with_commits(1);
+    let old = disk.files()["manifest"].clone();
+    (0..2).for_each(|_| store.seal().unwrap());
+    store.close().unwrap();
+    let files = disk.files().into_iter().chain([("manifest".into(), old)]).collect();
+    assert_eq!(refusal(&files).2, Damage::StaleManifest);
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let mut files = store_with_commits(1).1.files();
+    let header = &mut files.get_mut("manifest").unwrap()[..32];
+    header[8] += 1;
+    let checksum = crc32fast::hash(&header[..28]);
+    header[28..].copy_from_slice(&checksum.to_le_bytes());
+    assert!(matches!(open(&files).map(drop), Err(Error::NewerFormat { version: 2, .. })));
+}
+
+/// A closed store with every kind of file, and the workload that knows what it holds.
+fn lived_in(seed: u64) -> (Workload, Files) {
+    let (mut workload, disk) = (Workload::new(seed), SimDisk::new(seed));
+    let store = workload.options().open_on(disk.clone()).unwrap();
+    (0..120).for_each(|_| workload.step(&store).unwrap());
+    store.maintain().unwrap();
+    store.close().unwrap();
+    (workload, disk.files())
+}
+
+/// Reads everything, directly and through a merge. Returns the file that is blamed, if any.
+fn blamed(workload: &Workload, files: Files) -> Option<String> {
+    let outcome = workload.options().open_on(SimDisk::with_files(0, files)).and_then(|store| {
+        workload.model().check(&store.snapshot())?;
+        store.compact()?;
+        workload.model().check(&store.snapshot())
+    });
+    outcome.err().map(|error| match error {
+        Error::Corrupt { path, .. } => path.display().to_string(),
+        other => panic!("{other}"),
+    })
+}
+
+#[test]
+fn a_flipped_byte_is_never_served() {
+    let (workload, files) = lived_in(1);
+    let mut random = fastrand::Rng::with_seed(1);
+    for (name, bytes) in &files {
+        let offsets = (0..40).map(|_| random.usize(..bytes.len())).chain([0]);
+        let blames: Vec<_> = offsets.filter_map(|at| blamed(&workload, flipped(files.clone(), name, at))).collect();
+        assert!(!blames.is_empty() && blames.iter().all(|blamed| blamed == name), "{name}: {blames:?}");
+    }
+}
+
+#[test]
+fn a_missing_shortened_or_foreign_file_is_named() {
+    let (workload, files) = lived_in(1);
+    let (_, foreign) = lived_in(2);
+    let kind = |name: &str| name.rsplit('.').next().unwrap().to_owned();
+    for (name, bytes) in &files {
+        let other = foreign.iter().find(|(other, _)| kind(other) == kind(name)).unwrap().1;
+        let swapped = (name != "manifest").then(|| Some(other.clone()));
+        for replacement in [None, Some(Vec::new()), Some(bytes[..bytes.len() - 1].to_vec())].into_iter().chain(swapped)
+        {
+            let mut files = files.clone();
+            files.remove(name);
+            files.extend(replacement.map(|bytes| (name.clone(), bytes)));
+            assert_eq!(blamed(&workload, files).as_ref(), Some(name));
+        }
+    }
+}

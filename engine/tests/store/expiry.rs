@@ -1,0 +1,105 @@
+//! Expired and removed data leaves the disk; heads and gaps do not.
+
+use std::time::Duration;
+
+use relayline_engine::{Audience, Clock, Record, Sequence, Store};
+
+use crate::{START, TABLE, after, commit, files_holding, new_store, options, reader, timeline};
+
+const HOUR: Duration = Duration::from_hours(1);
+
+fn append_until(store: &Store, payload: &[u8], seconds: u64) -> Sequence {
+    let audience = Audience::of([reader(1)]).unwrap();
+    commit(store, |tx| tx.append(timeline(0), Record { payload, deadline: after(seconds), audience }))
+}
+
+#[test]
+fn heads_and_gaps_outlive_every_record() {
+    let (store, disk, clock) = new_store(0);
+    (0..100).for_each(|_| _ = append_until(&store, &[7; 500], 10));
+    store.seal().unwrap();
+    clock.advance(Duration::from_secs(10));
+    store.maintain().unwrap();
+    assert_eq!(store.stats().segments, 0);
+    assert!(!disk.files().keys().any(|name| name.ends_with(".seg")));
+
+    let store = options(&clock).open_on(disk.after_power_cut()).unwrap();
+    let snapshot = store.snapshot();
+    let line = snapshot.timeline(timeline(0)).unwrap();
+    assert_eq!((line.head(), line.after(None).count()), (Some(Sequence(99)), 0));
+    let gap = |place, who| line.expired_after(Some(Sequence(place)), reader(who)).unwrap();
+    assert_eq!([gap(98, 1), gap(99, 1), gap(0, 2)], [true, false, false]);
+    assert_eq!(append_until(&store, b"", 20), Sequence(100));
+}
+
+#[test]
+fn a_few_survivors_do_not_keep_their_segments_alive() {
+    let (store, _disk, clock) = new_store(1 << 20);
+    for number in 0..4000 {
+        append_until(&store, &[7; 2000], if number % 20 == 0 { 1_000_000 } else { 10 });
+    }
+    store.seal().unwrap();
+    clock.advance(Duration::from_secs(10));
+    store.maintain().unwrap();
+    assert_eq!(store.snapshot().timeline(timeline(0)).unwrap().count_after(None).unwrap(), 200);
+    assert!(store.stats().sealed_bytes < 200 * 2000 * 3 / 2, "{:?}", store.stats());
+}
+
+#[test]
+fn the_smallest_amount_of_dead_data_is_erased_within_a_day() {
+    for sealed_first in [false, true] {
+        let (store, disk, clock) = new_store(0);
+        let removed = append_until(&store, b"removed secret", 1_000_000);
+        append_until(&store, b"expired secret", 1);
+        commit(&store, |tx| tx.put_until(TABLE, b"key", b"table secret", after(1)));
+        (0..8).for_each(|_| _ = append_until(&store, &[7; 4000], 1_000_000));
+        if sealed_first {
+            store.seal().unwrap();
+        }
+        assert!(commit(&store, |tx| tx.remove(timeline(0), removed)));
+        assert_ne!(files_holding(&disk, b" secret"), [""; 0]);
+        for _ in 0..24 {
+            clock.advance(HOUR);
+            store.maintain().unwrap();
+        }
+        assert_eq!(files_holding(&disk, b" secret"), [""; 0]);
+        assert_eq!(store.snapshot().timeline(timeline(0)).unwrap().after(None).count(), 8);
+    }
+}
+
+#[test]
+fn compacting_erases_at_once_but_spares_what_a_snapshot_reads() {
+    let (store, disk, _clock) = new_store(0);
+    let sequence = append_until(&store, b"record secret", 1000);
+    commit(&store, |tx| tx.put(TABLE, b"key", b"table secret"));
+    store.seal().unwrap();
+    let snapshot = store.snapshot();
+    commit(&store, |tx| tx.put(TABLE, b"key", b"public").and_then(|()| tx.remove(timeline(0), sequence)));
+
+    store.compact().unwrap();
+    assert_eq!(snapshot.timeline(timeline(0)).unwrap().get(sequence).unwrap().unwrap().payload, b"record secret");
+    drop(snapshot);
+    store.maintain().unwrap();
+    assert_eq!(files_holding(&disk, b" secret"), [""; 0]);
+}
+
+#[test]
+fn a_clock_that_jumps_ahead_and_back_destroys_nothing() {
+    let (store, disk, clock) = new_store(0);
+    append_until(&store, b"record", 7200);
+    commit(&store, |tx| tx.schedule(after(7200), b"note"));
+    let live = |store: &Store| store.snapshot().timeline(timeline(0)).unwrap().after(None).count();
+    let destroy = |store: &Store| {
+        store.compact().unwrap();
+        store.sweep(10, |_, _| Ok::<_, relayline_engine::Error>(())).unwrap()
+    };
+
+    clock.set_wall(clock.wall() + 365 * 24 * HOUR);
+    assert_eq!((live(&store), destroy(&store)), (0, 0));
+    let store = options(&clock).open_on(disk.after_power_cut()).unwrap();
+    assert_eq!((live(&store), destroy(&store)), (0, 0));
+    clock.set_wall(START);
+    assert_eq!((live(&store), destroy(&store)), (1, 0));
+    clock.advance(2 * HOUR);
+    assert_eq!((live(&store), destroy(&store)), (0, 1));
+}

@@ -1,0 +1,127 @@
+//! Power cuts, kills and failing disks. Set `SEEDS` to try more.
+
+use std::ops::Range;
+
+use relayline_engine::sim::SimDisk;
+use relayline_engine::{Error, Result, Store};
+
+use crate::workload::Workload;
+
+const STEPS: usize = 70;
+
+fn seeds(default: u64) -> Range<u64> {
+    0..std::env::var("SEEDS").map_or(default, |count| count.parse().unwrap())
+}
+
+/// Names the case if it fails.
+struct Case(u64, u64);
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("failed with seed {} and a fault at step {}", self.0, self.1);
+        }
+    }
+}
+
+fn run(workload: &mut Workload, disk: &SimDisk) -> Result<Store> {
+    let store = workload.options().open_on(disk.clone())?;
+    (0..STEPS).try_for_each(|_| workload.step(&store))?;
+    Ok(store)
+}
+
+/// Runs each seed's workload once for each of its I/O steps, with the disk dead from that step on.
+fn at_every_step(seeds: Range<u64>, mut afterwards: impl FnMut(Workload, SimDisk)) {
+    for seed in seeds {
+        let healthy = SimDisk::new(seed);
+        drop(run(&mut Workload::new(seed), &healthy).unwrap());
+        assert!(healthy.files().keys().any(|name| name.ends_with(".seg")), "seed {seed} sealed nothing");
+        for step in 0..healthy.steps() {
+            let _case = Case(seed, step);
+            let (mut workload, disk) = (Workload::new(seed), SimDisk::new(seed));
+            disk.fail_steps(step..u64::MAX);
+            drop(run(&mut workload, &disk));
+            afterwards(workload, disk);
+        }
+    }
+}
+
+/// Reopens, compares, writes some more, and compares again after a further power cut.
+fn recover_and_go_on(mut workload: Workload, disk: &SimDisk) {
+    let store = workload.options().open_on(disk.clone()).unwrap();
+    workload.resume(&store.snapshot());
+    (0..4).for_each(|_| workload.step(&store).unwrap());
+    workload.resume(&workload.options().open_on(disk.after_power_cut()).unwrap().snapshot());
+}
+
+#[test]
+fn a_store_agrees_with_its_model_through_sealing_merging_and_restarts() {
+    for seed in seeds(12) {
+        let _case = Case(seed, u64::MAX);
+        let (mut workload, disk) = (Workload::new(seed), SimDisk::new(seed));
+        for _ in 0..6 {
+            let store = workload.options().open_on(disk.clone()).unwrap();
+            let (early, early_model) = (store.snapshot(), workload.model().clone());
+            for step in 0..STEPS {
+                workload.step(&store).unwrap();
+                if step % 5 == 0 {
+                    workload.model().check(&store.snapshot()).unwrap();
+                }
+            }
+            early_model.check(&early).unwrap();
+        }
+    }
+}
+
+#[test]
+fn acknowledged_writes_survive_a_power_cut_at_every_step() {
+    at_every_step(seeds(3), |workload, disk| recover_and_go_on(workload, &disk.after_power_cut()));
+}
+
+#[test]
+fn a_second_power_cut_during_recovery_loses_nothing() {
+    let mut random = fastrand::Rng::with_seed(0);
+    at_every_step(seeds(1), |workload, disk| {
+        let disk = disk.after_power_cut();
+        disk.fail_steps(random.u64(..8)..u64::MAX);
+        drop(workload.options().open_on(disk.clone()));
+        recover_and_go_on(workload, &disk.after_power_cut());
+    });
+}
+
+#[test]
+fn what_a_restart_after_a_kill_shows_survives_a_power_cut() {
+    at_every_step(seeds(1), |mut workload, disk| {
+        disk.fail_steps(0..0);
+        let store = workload.options().open_on(disk.clone()).unwrap();
+        workload.resume(&store.snapshot());
+        recover_and_go_on(workload, &disk.after_power_cut());
+    });
+}
+
+#[test]
+fn one_failed_step_is_either_harmless_or_stops_all_writing() {
+    let (mut harmless, mut fatal) = (0, 0);
+    for (seed, step) in seeds(1).flat_map(|seed| (0..250).map(move |step| (seed, step))) {
+        let _case = Case(seed, step);
+        let (mut workload, disk) = (Workload::new(seed), SimDisk::new(seed));
+        let store = workload.options().open_on(disk.clone()).unwrap();
+        disk.fail_steps(disk.steps() + step..disk.steps() + step + 1);
+        if (0..10 * STEPS).all(|_| workload.step(&store).is_ok()) {
+            continue;
+        }
+        if store.health().is_ok() {
+            harmless += 1;
+            (0..10).for_each(|_| workload.step(&store).unwrap());
+        } else {
+            fatal += 1;
+            let steps = disk.steps();
+            assert!(matches!(store.write(|tx| tx.put(crate::TABLE, b"", b"")), Err(Error::Poisoned { .. })));
+            assert!(store.compact().is_err());
+            assert_eq!(disk.steps(), steps, "the disk was touched after a failed sync");
+            store.snapshot().timeline(crate::timeline(0)).unwrap().after(None).for_each(|item| _ = item.unwrap());
+        }
+        recover_and_go_on(workload, &disk.after_power_cut());
+    }
+    assert!(harmless > 0 && fatal > 0, "{harmless} harmless, {fatal} fatal");
+}

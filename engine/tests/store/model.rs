@@ -1,0 +1,84 @@
+//! A store too simple to be wrong: it never forgets, sorts or summarises anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use relayline_engine::{Audience, Record, Records, Result, Sequence, Snapshot, Table, UnixSeconds};
+
+use crate::{reader, timeline};
+
+pub const TABLES: u8 = 2;
+pub const KEYS: u8 = 24;
+pub const TIMELINES: u8 = 4;
+/// The last shares its bit in the summaries with the first.
+pub const READERS: [u16; 3] = [1, 2, 65];
+
+#[derive(Clone, Default)]
+pub struct Model {
+    pub cells: BTreeMap<(u8, Vec<u8>), (Vec<u8>, UnixSeconds)>,
+    pub timelines: [ModelTimeline; TIMELINES as usize],
+    pub notes: BTreeSet<(UnixSeconds, Vec<u8>)>,
+}
+
+#[derive(Clone, Default)]
+pub struct ModelTimeline {
+    pub next: u64,
+    pub records: BTreeMap<u64, (Vec<u8>, UnixSeconds, Audience)>,
+}
+
+pub fn key(number: u8) -> Vec<u8> {
+    [number % 3].into_iter().chain(std::iter::repeat_n(number, usize::from(number) * 2)).collect()
+}
+
+impl Model {
+    /// Asks every kind of question. A wrong answer panics; an error is passed on.
+    pub fn check(&self, snapshot: &Snapshot) -> Result<()> {
+        (0..TABLES).try_for_each(|table| self.check_table(snapshot, table))?;
+        (0..TIMELINES).try_for_each(|number| self.check_timeline(snapshot, number))
+    }
+
+    fn check_table(&self, snapshot: &Snapshot, table: u8) -> Result<()> {
+        let live = self.cells.iter().filter(|((t, _), (_, deadline))| *t == table && snapshot.now() < *deadline);
+        let live: BTreeMap<_, _> = live.map(|((_, key), (value, _))| (&key[..], &value[..])).collect();
+        for key in (0..KEYS).map(key) {
+            assert_eq!(snapshot.get(Table(table), &key)?, live.get(&key[..]).copied(), "key {key:?}");
+        }
+        for (prefix, start) in [(&[][..], &[][..]), (&[1], &[]), (&[1], &[1, 10]), (&[], &[2])] {
+            let expected = live.clone().into_iter().filter(|(key, _)| key.starts_with(prefix) && *key >= start);
+            let found = snapshot.scan(Table(table), prefix).starting_at(start).collect::<Result<Vec<_>>>()?;
+            assert_eq!(found, expected.collect::<Vec<_>>(), "scan of {prefix:?} from {start:?}");
+        }
+        Ok(())
+    }
+
+    fn check_timeline(&self, snapshot: &Snapshot, number: u8) -> Result<()> {
+        let (model, actual) = (&self.timelines[usize::from(number)], snapshot.timeline(timeline(number))?);
+        assert_eq!(actual.head(), model.next.checked_sub(1).map(Sequence));
+        let all = model.records.iter().map(|(&sequence, &(ref payload, deadline, audience))| {
+            (Sequence(sequence), Record { payload, deadline, audience })
+        });
+        let (live, expired): (Vec<_>, Vec<_>) = all.partition(|(_, record)| snapshot.now() < record.deadline);
+
+        let places = [0, model.next / 3, model.next / 2, model.next.saturating_sub(2), model.next];
+        for place in places.map(|place| Some(Sequence(place))).into_iter().chain([None]) {
+            let later: Vec<_> = live.iter().copied().filter(|(sequence, _)| Some(*sequence) > place).collect();
+            let earlier = live.iter().copied().rev().filter(|(sequence, _)| place.is_none_or(|p| *sequence < p));
+            assert_eq!(read(actual.after(place))?, later, "timeline {number} after {place:?}");
+            assert_eq!(read(actual.before(place))?, earlier.collect::<Vec<_>>(), "timeline {number} before {place:?}");
+            assert_eq!(actual.count_after(place)?, later.len() as u64, "timeline {number} count after {place:?}");
+            if let Some(sequence) = place {
+                assert_eq!(actual.get(sequence)?, live.iter().find(|item| item.0 == sequence).map(|item| item.1));
+            }
+            for reader in READERS.map(reader) {
+                let visible = later.iter().copied().filter(|(_, record)| record.audience.includes(reader));
+                assert_eq!(read(actual.after(place).visible_to(reader))?, visible.collect::<Vec<_>>());
+                let gap = expired.iter().any(|(at, record)| Some(*at) > place && record.audience.includes(reader));
+                assert_eq!(actual.expired_after(place, reader)?, gap, "timeline {number}, {reader:?} after {place:?}");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(records: Records<'_>) -> Result<Vec<(Sequence, Record<'_>)>> {
+    records.collect()
+}
