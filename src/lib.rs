@@ -1,1 +1,3 @@
 //! A Meshline relay and chat-history server.
+
+pub mod meshline;
