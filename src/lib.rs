@@ -1,3 +1,6 @@
 //! A Meshline relay and chat-history server.
 
+pub mod cli;
 pub mod meshline;
+mod relay;
+pub mod server;

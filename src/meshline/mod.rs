@@ -44,6 +44,7 @@ pub use descriptor::{Descriptor, Origin};
 pub use device_state::DeviceState;
 pub use envelope::{Envelope, KeyBox, SendRequest};
 pub use ids::{AccountId, DeviceId, MessageId, RelayId};
+pub(crate) use json::write_list;
 pub use json::{DEPTH_MAX, INTEGER_MAX, Json, Object};
 pub use keys::{AccountKey, AccountPublicKey, DeviceKey, DevicePublicKey, Signature, random_bytes};
 pub use network::Network;

@@ -57,3 +57,21 @@ impl Device {
         (self.id, &self.key)
     }
 }
+
+/// The parameters of a `message.send` with a new id. A relay cannot tell that nothing is really encrypted.
+pub fn message(from: (&Person, &Device), to: &Person, readers: &[&Device], now: Timestamp) -> Object<'static> {
+    let payload = Object::new().with("alg", Envelope::ALGORITHM).with("nonce", [0; 12]).with("ciphertext", [0; 16]);
+    let envelope = Object::typed(Envelope::TYPE)
+        .with("message_id", MessageId(random_bytes()))
+        .with("created_at", now)
+        .with("from", from.0.id)
+        .with("from_device_id", from.1.id)
+        .with("to", to.id)
+        .with("payload", payload);
+    Object::new().with("envelope", from.1.key.sign_document(&NETWORK, envelope)).with("recipient_boxes", boxes(readers))
+}
+
+pub fn boxes(readers: &[&Device]) -> Json<'static> {
+    let blank = Object::new().with("alg", KeyBox::ALGORITHM).with("enc", [1; 32]).with("sealed_key", [2; 60]);
+    readers.iter().map(|reader| blank.clone().with("device_id", reader.id)).collect()
+}

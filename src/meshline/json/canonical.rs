@@ -44,7 +44,8 @@ impl Object<'_> {
     }
 }
 
-fn write_list<T>(
+/// Appends items between brackets, with commas between them.
+pub(crate) fn write_list<T>(
     [open, close]: [u8; 2],
     items: impl Iterator<Item = T>,
     write: impl Fn(T, &mut Vec<u8>),

@@ -8,6 +8,7 @@ mod tests;
 
 use std::borrow::Cow;
 
+pub(crate) use canonical::write_list;
 pub use object::Object;
 
 /// The deepest that a node may lie, with the root at 0.

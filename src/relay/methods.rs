@@ -1,0 +1,107 @@
+//! The table of methods, which both transports route by.
+
+use std::num::NonZeroU32;
+
+use super::call::Handler::{self, Login, Page, Read, Write};
+use super::{auth, devices, identity, profiles, routes, send, sync};
+
+/// One method of the protocol.
+pub struct Method {
+    /// Its JSON-RPC name. With slashes for dots, it is also its HTTP path.
+    pub name: &'static str,
+    /// Its HTTP verbs.
+    pub verbs: &'static [&'static str],
+    /// What a GET reads from its query.
+    pub query: &'static [(&'static str, Param)],
+    /// What a call counts for against rate limits.
+    pub cost: NonZeroU32,
+    pub(super) access: Access,
+    pub(super) handler: Handler,
+}
+
+/// The type of a query parameter.
+#[derive(Clone, Copy)]
+pub enum Param {
+    Text,
+    Integer,
+    /// Belongs to another form of the method, so ignoring it would answer a different question.
+    Refused,
+}
+
+/// The session that a method needs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Public,
+    Account,
+    Device,
+    Either,
+}
+
+/// For methods that verify P-256 signatures, or leave something in memory.
+const COSTLY: NonZeroU32 = NonZeroU32::new(5).unwrap();
+
+const GET: &[&str] = &["GET"];
+const POST: &[&str] = &["POST"];
+const PUT: &[&str] = &["PUT"];
+
+const BY_ACCOUNT: &[(&str, Param)] = &[("account", Param::Text)];
+const BY_MESSAGE: &[(&str, Param)] = &[("message_id", Param::Text)];
+const BY_POSITION: &[(&str, Param)] = &[("after", Param::Integer), ("limit", Param::Integer)];
+pub(super) const STATE_QUERY: &[(&str, Param)] = &[
+    ("account", Param::Text),
+    ("$type", Param::Refused),
+    ("authorization", Param::Refused),
+    ("created_at", Param::Refused),
+    ("device_signature", Param::Refused),
+    ("signer_certificate", Param::Refused),
+];
+
+#[rustfmt::skip]
+static METHODS: &[Method] = {
+    use Access::{Account, Device, Either, Public};
+    &[
+        row("message.send",            POST, Device,  Write(send::send)),
+        row("message.timeline.sync",   GET,  Device,  Page(sync::sync)).query(BY_POSITION),
+        row("message.delivery.status", GET,  Device,  Read(send::status)).query(BY_MESSAGE),
+        row("relay.descriptor",        GET,  Public,  Read(identity::descriptor)),
+        row("relay.info",              GET,  Public,  Read(identity::info)),
+        row("auth.challenge",          POST, Public,  Read(auth::challenge)).costly(),
+        row("auth.device.verify",      POST, Public,  Login(auth::verify_device)).costly(),
+        row("auth.account.verify",     POST, Public,  Login(auth::verify_account)).costly(),
+        row("device.state.publish",    PUT,  Either,  Write(devices::publish)).costly(),
+        row("device.state.resolve",    &["GET", "POST"], Either, Read(devices::resolve)).query(STATE_QUERY).costly(),
+        row("profile.publish",         PUT,  Device,  Write(profiles::publish)),
+        row("profile.resolve",         GET,  Device,  Read(profiles::resolve)).query(BY_ACCOUNT),
+        row("account.route.publish",   PUT,  Account, Write(routes::publish)).costly(),
+        row("account.route.resolve",   GET,  Public,  Read(routes::resolve)).query(BY_ACCOUNT),
+    ]
+};
+
+const fn row(name: &'static str, verbs: &'static [&'static str], access: Access, handler: Handler) -> Method {
+    Method { name, verbs, query: &[], cost: NonZeroU32::MIN, access, handler }
+}
+
+impl Method {
+    const fn query(self, query: &'static [(&'static str, Param)]) -> Self {
+        Self { query, ..self }
+    }
+
+    const fn costly(self) -> Self {
+        Self { cost: COSTLY, ..self }
+    }
+
+    /// Finds a method by its JSON-RPC name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        METHODS.iter().find(|method| method.name == name)
+    }
+
+    /// Finds a method by its HTTP path below the base path, such as `relay/info`.
+    pub fn at(path: &str) -> Option<&'static Self> {
+        METHODS.iter().find(|method| method.name.len() == path.len() && method.name.split('.').eq(path.split('/')))
+    }
+
+    /// Whether it can be called without a session.
+    pub fn is_public(&self) -> bool {
+        self.access == Access::Public
+    }
+}

@@ -1,0 +1,108 @@
+//! The rules of a relay, over the storage engine. There are no sockets here, and time comes from the store's clock.
+//!
+//! A transport finds a [`Method`], has [`Relay::admit`] check the caller's session, and runs the resulting [`Call`].
+//! Handlers check signatures on the calling thread. Whatever depends on stored state they decide inside the
+//! transaction that writes, the session included, so no write lands after a revocation.
+
+mod auth;
+mod call;
+mod credentials;
+mod devices;
+mod identity;
+mod listeners;
+mod methods;
+mod open;
+mod profiles;
+mod routes;
+mod send;
+mod sessions;
+mod store;
+mod sync;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use relayline_engine::{Snapshot, Store};
+
+pub use self::call::{Answer, Call, Reply};
+pub use self::identity::PublicUrl;
+pub use self::listeners::{Hint, Listener};
+pub use self::methods::{Method, Param};
+pub use self::open::{OpenError, Policy};
+pub use self::sessions::Session;
+use self::{credentials::SignatureCache, identity::Identity, listeners::Listeners, sessions::Sessions};
+use crate::meshline::{Code, DEPTH_MAX, Network, Object, Rejection, Result, Timestamp};
+
+/// How far a client's clock may be from ours.
+const CLOCK_TOLERANCE: Duration = Duration::from_mins(5);
+
+/// One relay: its store, its identity, and what it keeps in memory about connected clients.
+pub struct Relay {
+    store: Store,
+    network: Network,
+    identity: Identity,
+    message_retention: Duration,
+    sessions: Sessions,
+    signatures: SignatureCache,
+    listeners: Arc<Listeners>,
+}
+
+impl Relay {
+    /// Frees expired challenges and sessions, and logs trouble with the store. Call it now and then.
+    pub fn tidy(&self) {
+        self.sessions.forget_expired(now(&self.store.snapshot()));
+        if let Some(error) = self.store.take_background_error().or(self.store.health().err()) {
+            tracing::error!("{error}");
+        }
+    }
+
+    /// Whether writes are being accepted.
+    pub fn is_healthy(&self) -> bool {
+        self.store.health().is_ok()
+    }
+
+    /// Finishes all writes and releases the store.
+    pub fn close(self) -> relayline_engine::Result<()> {
+        self.store.close()
+    }
+}
+
+fn now(snapshot: &Snapshot) -> Timestamp {
+    Timestamp(snapshot.now().0.try_into().unwrap_or(i64::MAX))
+}
+
+fn check_not_ahead(claimed: Timestamp, now: Timestamp) -> Result<()> {
+    if claimed > now + CLOCK_TOLERANCE {
+        return Err(Code::ClockSkew.because("the time is more than 5 minutes ahead of the relay's clock"));
+    }
+    Ok(())
+}
+
+fn check_fresh(claimed: Timestamp, now: Timestamp) -> Result<()> {
+    if claimed < now - CLOCK_TOLERANCE {
+        return Err(Code::ClockSkew.because("the time is more than 5 minutes behind the relay's clock"));
+    }
+    check_not_ahead(claimed, now)
+}
+
+/// Refuses a document that no client could parse once it lies at `depth` in a JSON-RPC response.
+fn check_servable(document: &Object, depth: usize) -> Result<()> {
+    if depth + document.height() > DEPTH_MAX {
+        let levels = DEPTH_MAX - depth;
+        return Err(Rejection::bad_request(format!("to fit in a response, this may nest {levels} levels at most")));
+    }
+    Ok(())
+}
+
+/// The operator learns the cause. The client learns only that the fault is not its own.
+impl From<relayline_engine::Error> for Rejection {
+    fn from(error: relayline_engine::Error) -> Self {
+        // A poisoned store fails every write, and `tidy` reports it.
+        if !matches!(error, relayline_engine::Error::Poisoned { .. }) {
+            tracing::error!("{error}");
+        }
+        Code::InternalError.because("the relay's storage failed")
+    }
+}

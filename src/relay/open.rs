@@ -1,0 +1,124 @@
+//! Opening a data folder: the store, the relay's key, and the check that they belong together.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use relayline_engine::Store;
+
+use super::store::{FORMAT_VERSION, Founding};
+use super::{Identity, PublicUrl, Relay, Sessions, SignatureCache};
+use crate::meshline::{AccountKey, Network, RelayId};
+
+const KEY_FORMAT: &str = "relayline-key-v1";
+const RETENTION_MAX: Duration = Duration::from_hours(24 * 36_525);
+
+/// What the operator decides about a relay's rules.
+pub struct Policy {
+    pub network: Network,
+    pub url: PublicUrl,
+    pub message_retention: Duration,
+}
+
+/// Why a relay could not start on a data folder.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum OpenError {
+    #[error("the message retention must be a whole number of seconds, from 1s to 100y")]
+    Retention,
+    #[error(transparent)]
+    Store(#[from] relayline_engine::Error),
+    #[error("{path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{0} is missing, but the store beside it is in use; put the key back from a backup")]
+    KeyMissing(PathBuf),
+    #[error("{0} is not a relay key: expected `{KEY_FORMAT}` and 64 hexadecimal digits")]
+    KeyMalformed(PathBuf),
+    #[error("{path} is not the key of this store, which belongs to relay {expected}")]
+    KeyForeign { path: PathBuf, expected: RelayId },
+    #[error("this store belongs to another network; pass --network {0}, or use another --data folder")]
+    OtherNetwork(String),
+    #[error("this store is not in relay format {FORMAT_VERSION}; a newer release may have written it")]
+    OtherFormat,
+}
+
+impl Relay {
+    /// Opens a data folder, making it and the relay's key on first use.
+    pub fn open(folder: &Path, policy: Policy) -> Result<Self, OpenError> {
+        let retention = policy.message_retention;
+        if retention.is_zero() || retention.subsec_nanos() != 0 || retention > RETENTION_MAX {
+            return Err(OpenError::Retention);
+        }
+        // The store's lock comes first. Two first starts could otherwise each write a key.
+        let store = Store::open(folder.join("store"))?;
+        let (snapshot, path) = (store.snapshot(), folder.join("keys").join("relay.key"));
+        let key = match Founding::find(&snapshot)? {
+            Some(founding) => {
+                if founding.network != *policy.network.to_string().as_bytes() {
+                    return Err(OpenError::OtherNetwork(founding.network.escape_ascii().to_string()));
+                }
+                match read_key(&path)? {
+                    Some(key) if key.public().relay_id() == founding.relay() => key,
+                    Some(_) => return Err(OpenError::KeyForeign { path, expected: founding.relay() }),
+                    None => return Err(OpenError::KeyMissing(path)),
+                }
+            }
+            None => {
+                // The key is durable before the store names it, so a crash in between leaves a key to adopt.
+                let key = read_key(&path)?.unwrap_or_else(AccountKey::generate);
+                write_key(&path, &key).map_err(|cause| OpenError::Io { path, cause })?;
+                store.write(|tx| Founding::save(tx, key.public().relay_id(), &policy.network))?;
+                key
+            }
+        };
+        Ok(Self::new(store, key, policy))
+    }
+
+    pub(super) fn new(store: Store, key: AccountKey, policy: Policy) -> Self {
+        Self {
+            store,
+            network: policy.network,
+            identity: Identity::new(key, policy.url),
+            message_retention: policy.message_retention,
+            sessions: Sessions::new(),
+            signatures: SignatureCache::new(),
+            listeners: Arc::default(),
+        }
+    }
+
+    /// The id that clients know the relay by.
+    pub fn id(&self) -> RelayId {
+        self.identity.id
+    }
+}
+
+fn read_key(path: &Path) -> Result<Option<AccountKey>, OpenError> {
+    match fs::read(path) {
+        Ok(bytes) => parse_key(&bytes).map(Some).ok_or_else(|| OpenError::KeyMalformed(path.into())),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(OpenError::Io { path: path.into(), cause }),
+    }
+}
+
+/// People restore keys through editors, which add byte order marks and line ends.
+fn parse_key(bytes: &[u8]) -> Option<AccountKey> {
+    let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{FEFF}');
+    let (format, digits) = text.trim().split_once(char::is_whitespace)?;
+    AccountKey::from_bytes(&hex::FromHex::from_hex(digits.trim()).ok().filter(|_| format == KEY_FORMAT)?)
+}
+
+fn write_key(path: &Path, key: &AccountKey) -> io::Result<()> {
+    let (keys, draft) = (path.with_file_name(""), path.with_extension("new"));
+    DirBuilder::new().recursive(true).mode(0o700).create(&keys)?;
+    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    writeln!(file, "{KEY_FORMAT} {}", hex::encode(key.to_bytes()))?;
+    file.sync_all()?;
+    fs::rename(&draft, path)?;
+    // Otherwise a power cut could leave a store that names a key which is gone.
+    File::open(&keys)?.sync_all()?;
+    File::open(keys.join(".."))?.sync_all()
+}

@@ -1,0 +1,37 @@
+//! `profile.publish` and `profile.resolve`.
+
+use super::call::Commit;
+use super::store::{Account, StoredProfile, certificates};
+use super::{Call, check_not_ahead, check_servable};
+use crate::meshline::{Code, Object, Profile, Result};
+
+pub fn publish(call: &Call, params: &Object) -> Result<Commit> {
+    let session = call.session()?;
+    let device = session.device()?;
+    check_servable(params, 2)?;
+    let profile = Profile::verify(&call.relay.network, params, &device.key)?;
+    session.expect_owner(profile.account)?;
+    check_not_ahead(profile.updated_at, call.now())?;
+    let document = params.to_canonical();
+
+    Ok(call.relay.store.stage(|tx| {
+        let mut row = session.check_at_home(tx)?.to_draft();
+        if StoredProfile::find(tx, profile.account)?.is_some_and(|stored| profile.updated_at < stored.updated_at()) {
+            return Err(Code::StaleState.because("a later profile is stored"));
+        }
+        // The profile takes a copy of the certificate, which then lives exactly as long as it does.
+        let certificate = certificates::get(tx, device.id)?;
+        let answer = [br#"{"profile":"#, &*document, br#","signer_certificate":"#, certificate, b"}"].concat();
+        StoredProfile::save(tx, &profile, &answer)?;
+        row.set_discoverable(profile.public_discovery);
+        row.save(tx, profile.account)?;
+        Ok(None)
+    }))
+}
+
+pub fn resolve(call: &Call, params: &Object) -> Result<Vec<u8>> {
+    let target = call.target(params)?;
+    Account::at_home(&call.snapshot, target)?;
+    let profile = StoredProfile::find(&call.snapshot, target)?;
+    Ok(profile.ok_or_else(|| Code::NotFound.because("the account has no profile"))?.answer.to_vec())
+}

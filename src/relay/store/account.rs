@@ -1,0 +1,151 @@
+//! The row that answers every frequent question about an account in one lookup.
+
+use std::num::NonZeroU16;
+
+use relayline_engine::{Reader, Snapshot, Transaction};
+use zerocopy::little_endian::{I64, U16};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::{ACCOUNTS, READERS, damaged, scoped, view};
+use crate::meshline::{AccountId, Certificate, Code, DeviceId, Result, Timestamp, Validity};
+use crate::relay::now;
+
+/// An account that has published a route to this relay, now or in the past.
+#[derive(FromBytes, KnownLayout, Immutable)]
+#[repr(C)]
+pub struct Account {
+    header: Header,
+    slots: [Slot],
+}
+
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct Header {
+    home_until: I64,
+    readers_assigned: U16,
+    public_discovery: u8,
+}
+
+/// What the rules need from a certificate.
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Device {
+    id: [u8; 16],
+    pub signing_key: [u8; 32],
+    not_before: I64,
+    expires_at: I64,
+}
+
+/// A device in the account's current state.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Slot {
+    pub device: Device,
+    epoch: I64,
+    reader: U16,
+}
+
+impl Device {
+    pub fn of(certificate: &Certificate) -> Self {
+        Self {
+            id: certificate.device.0,
+            signing_key: certificate.signing_key.to_bytes(),
+            not_before: certificate.validity.not_before.0.into(),
+            expires_at: certificate.validity.expires_at.0.into(),
+        }
+    }
+
+    pub fn id(&self) -> DeviceId {
+        DeviceId(self.id)
+    }
+
+    pub fn validity(&self) -> Validity {
+        Validity { not_before: Timestamp(self.not_before.get()), expires_at: Timestamp(self.expires_at.get()) }
+    }
+}
+
+impl Slot {
+    pub fn is_valid(&self, now: Timestamp) -> bool {
+        self.device.validity().includes(now)
+    }
+
+    /// The revision of the state since which the device has been listed and valid without a break.
+    pub fn epoch(&self) -> i64 {
+        self.epoch.get()
+    }
+
+    /// The device's number in the account's mailbox.
+    pub fn reader(&self) -> Result<Reader> {
+        NonZeroU16::new(self.reader.get()).map(Reader).ok_or_else(|| damaged("reader number"))
+    }
+}
+
+impl Account {
+    pub fn find(snapshot: &Snapshot, id: AccountId) -> Result<Option<&Self>> {
+        view(snapshot, ACCOUNTS, &id.script_hash)
+    }
+
+    /// An account that is the target of a request, and so has to be routed to.
+    pub fn at_home(snapshot: &Snapshot, id: AccountId) -> Result<&Self> {
+        let home = Self::find(snapshot, id)?.filter(|account| account.is_home(now(snapshot)));
+        home.ok_or_else(|| Code::RouteNotFound.because("the account has no current route"))
+    }
+
+    pub fn is_home(&self, now: Timestamp) -> bool {
+        now.0 < self.header.home_until.get()
+    }
+
+    pub fn is_discoverable(&self) -> bool {
+        self.header.public_discovery != 0
+    }
+
+    pub fn valid_devices(&self, now: Timestamp) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(move |slot| slot.is_valid(now))
+    }
+
+    pub fn valid_device(&self, id: DeviceId, now: Timestamp) -> Option<&Slot> {
+        self.valid_devices(now).find(|slot| slot.device.id() == id)
+    }
+
+    pub fn to_draft(&self) -> AccountDraft {
+        AccountDraft { header: self.header, slots: self.slots.to_vec() }
+    }
+}
+
+/// A copy of an [`Account`] to change and save.
+#[derive(Default)]
+pub struct AccountDraft {
+    header: Header,
+    pub slots: Vec<Slot>,
+}
+
+impl AccountDraft {
+    pub fn set_home_until(&mut self, expiry: Timestamp) {
+        self.header.home_until.set(expiry.0);
+    }
+
+    pub fn set_discoverable(&mut self, discoverable: bool) {
+        self.header.public_discovery = discoverable.into();
+    }
+
+    /// Adds a slot. A device that was here before gets its old reader number, and with it its records and gaps.
+    pub fn admit(&mut self, tx: &mut Transaction, account: AccountId, device: Device, epoch: i64) -> Result<()> {
+        let key = scoped(account, device.id);
+        let reader = match view::<U16>(tx, READERS, &key)? {
+            Some(&reader) => reader,
+            None => {
+                let exhausted = || Code::StateConflict.because("the account has used up its 65,535 device identities");
+                let reader = self.header.readers_assigned.get().checked_add(1).ok_or_else(exhausted)?.into();
+                self.header.readers_assigned = reader;
+                tx.put(READERS, &key, reader.as_bytes())?;
+                reader
+            }
+        };
+        self.slots.push(Slot { device, epoch: epoch.into(), reader });
+        Ok(())
+    }
+
+    pub fn save(&self, tx: &mut Transaction, id: AccountId) -> Result<()> {
+        Ok(tx.put(ACCOUNTS, &id.script_hash, &[self.header.as_bytes(), self.slots.as_bytes()].concat())?)
+    }
+}

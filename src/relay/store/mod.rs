@@ -1,0 +1,59 @@
+//! What the relay keeps in the engine, byte for byte as `format-spec/relay.md` describes it.
+
+mod account;
+pub mod certificates;
+pub mod mailbox;
+mod rows;
+mod state;
+
+use relayline_engine::{Snapshot, Table, UnixSeconds};
+use zerocopy::{FromBytes, Immutable, KnownLayout};
+
+pub use self::account::{Account, AccountDraft, Device, Slot};
+pub use self::rows::{Founding, Receipt, StoredProfile, StoredRoute};
+pub use self::state::StoredState;
+use crate::meshline::{AccountId, Code, Rejection, Result, Timestamp};
+
+/// The version of the layouts in this module.
+pub const FORMAT_VERSION: u8 = 1;
+
+const FOUNDING: Table = Table(0);
+const ACCOUNTS: Table = Table(1);
+const READERS: Table = Table(2);
+const STATES: Table = Table(3);
+const STAGED_STATES: Table = Table(4);
+const ROUTES: Table = Table(5);
+const PROFILES: Table = Table(6);
+const CERTIFICATES: Table = Table(7);
+const RECEIPTS: Table = Table(8);
+
+const MAILBOX_SPACE: u8 = 0;
+
+/// Views a value in place.
+fn view<'s, T>(snapshot: &'s Snapshot, table: Table, key: &[u8]) -> Result<Option<&'s T>>
+where
+    T: FromBytes + KnownLayout + Immutable + ?Sized,
+{
+    let cast = |bytes| T::ref_from_bytes(bytes).map_err(|_| damaged(std::any::type_name::<T>()));
+    snapshot.get(table, key)?.map(cast).transpose()
+}
+
+/// For bytes that passed their checksum and still make no sense.
+#[cold]
+fn damaged(what: &str) -> Rejection {
+    tracing::error!("a stored {what} is missing or malformed");
+    Code::InternalError.because("the relay's storage is inconsistent")
+}
+
+/// The key of something with a 16-byte id inside an account.
+fn scoped(account: AccountId, id: [u8; 16]) -> [u8; 36] {
+    zerocopy::transmute!(ScopedKey(account.script_hash, id))
+}
+
+#[derive(zerocopy::IntoBytes)]
+#[repr(C)]
+struct ScopedKey([u8; 20], [u8; 16]);
+
+fn deadline(time: Timestamp) -> UnixSeconds {
+    UnixSeconds(time.0.try_into().unwrap_or(0))
+}

@@ -1,0 +1,144 @@
+//! Methods over HTTP.
+
+use std::convert::Infallible;
+use std::num::NonZeroU32;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use hyper::http::request::Parts;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+
+use super::accept::Peer;
+use super::query;
+use super::socket::{self, LINGER};
+use crate::meshline::{
+    BASE_PATH, Code, MESSAGE_BYTES_MAX, Object, Rejection, Result, SESSION_HEADER, is_json_media_type,
+};
+use crate::relay::{Answer, Method};
+
+type Response = hyper::Response<Full<Bytes>>;
+
+/// Also how long a connection may idle between requests.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const HEAD_BYTES_MAX: usize = 16 << 10;
+/// What a WebSocket can carry, so that both transports accept the same requests.
+const BODY_BYTES_MAX: usize = MESSAGE_BYTES_MAX;
+
+/// Runs a connection until it closes or becomes a WebSocket.
+pub async fn serve(stream: TcpStream, peer: Arc<Peer>) {
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(route(&peer, request).await.unwrap_or_else(refusal)) });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_header_size(HEAD_BYTES_MAX)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    let mut connection = pin!(connection);
+    // What goes wrong here is the client's doing, and hyper has answered it where it could.
+    if peer.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        _ = connection.await;
+    }
+}
+
+async fn route(peer: &Arc<Peer>, request: Request<Incoming>) -> Result<Response> {
+    let path = request.uri().path();
+    if path == BASE_PATH {
+        return upgrade(peer, request);
+    }
+    if path == "/healthz" {
+        let stopped = || Code::TemporarilyUnavailable.because("writes have stopped after a disk failure");
+        return peer
+            .service
+            .relay
+            .is_healthy()
+            .then(|| success(Some(br#"{"status":"ok"}"#.into())))
+            .ok_or_else(stopped);
+    }
+    let Some(path) = path.strip_prefix(BASE_PATH).and_then(|path| path.strip_prefix('/')) else {
+        return Err(Code::NotFound.because("this is a Meshline relay; its methods are below /meshline/v1"));
+    };
+    let method = Method::at(path).ok_or_else(|| Code::MethodNotFound.because("no method has this path"))?;
+    if !method.verbs.contains(&request.method().as_str()) {
+        return Err(Code::MethodNotFound.because(format!("{} takes {}", method.name, method.verbs.join(" or "))));
+    }
+    let (head, body) = request.into_parts();
+    call(peer, method, &head, body).await.map(success)
+}
+
+async fn call(peer: &Peer, method: &'static Method, head: &Parts, body: Incoming) -> Result<Answer> {
+    let body = timeout(BODY_TIMEOUT, read_body(body)).await;
+    let body = body.map_err(|_| Rejection::bad_request("the body took more than 30 seconds to arrive"))??;
+    let header = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    let token = header(SESSION_HEADER).filter(|_| !method.is_public());
+    let session = token.and_then(|token| peer.service.relay.session(token));
+
+    let reply = {
+        let call = peer.admit(method, Some(head.method.as_str()), session.as_ref())?;
+        let params = if head.method == hyper::Method::GET {
+            query::parse(head.uri.query().unwrap_or_default(), method.query)?
+        } else if header(CONTENT_TYPE.as_str()).is_some_and(is_json_media_type) {
+            Object::parse(&body)?
+        } else {
+            return Err(Rejection::bad_request("Content-Type must be application/json, in UTF-8"));
+        };
+        call.run(&params)?
+    };
+    drop(body);
+    peer.finish(reply).await
+}
+
+/// Memory grows with the bytes that have arrived, not with those announced.
+async fn read_body(mut body: Incoming) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= BODY_BYTES_MAX as u64 {
+        let Some(frame) = body.frame().await else { return Ok(bytes) };
+        let frame = frame.map_err(|_| Rejection::bad_request("the body is incomplete"))?;
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    // Hanging up on unread bytes would reset the connection before the client has seen the refusal.
+    tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    Err(Code::RequestTooLarge.because("a body may have 1 MiB at most"))
+}
+
+fn upgrade(peer: &Arc<Peer>, request: Request<Incoming>) -> Result<Response> {
+    peer.service.limits.charge_address(peer.address, NonZeroU32::MIN)?;
+    let response = create_response_with_body(&request, Full::default)
+        .map_err(|error| Rejection::bad_request(format!("this address takes a WebSocket: {error}")))?;
+    // In a task of its own, so that an idle socket does not pin the memory of the HTTP connection.
+    tokio::spawn(socket::serve(hyper::upgrade::on(request), peer.clone()));
+    Ok(response)
+}
+
+fn success(answer: Answer) -> Response {
+    let Some(json) = answer else {
+        let mut response = Response::default();
+        *response.status_mut() = StatusCode::NO_CONTENT;
+        return response;
+    };
+    let mut response = Response::new(json.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    // Caches do not know that the session header makes an answer private.
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+fn refusal(rejection: Rejection) -> Response {
+    let mut response = success(Some(rejection.to_http().to_canonical()));
+    *response.status_mut() = StatusCode::from_u16(rejection.code.http_status()).expect("the table holds real statuses");
+    response.headers_mut().extend(rejection.retry_after().map(|seconds| (RETRY_AFTER, seconds.into())));
+    response
+}

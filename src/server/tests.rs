@@ -1,0 +1,147 @@
+//! What only a real socket shows.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use tempfile::TempDir;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
+
+use super::*;
+use crate::meshline::testing::{Device, NETWORK, Person, message};
+use crate::meshline::{Challenge, MESSAGE_BYTES_MAX, Object, Origin, Route, Timestamp};
+
+fn settings(folder: &TempDir) -> Settings {
+    Settings { listen: (Ipv4Addr::LOCALHOST, 0).into(), ..Settings::new(folder.path().join("data")) }
+}
+
+fn start() -> (TempDir, Server) {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(settings(&folder)).unwrap();
+    (folder, server)
+}
+
+fn connect(server: &Server) -> TcpStream {
+    let stream = TcpStream::connect(server.address()).unwrap();
+    stream.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+    stream
+}
+
+fn post(server: &Server, path: &str, body: &[u8]) -> String {
+    let (mut stream, mut response) = (connect(server), String::new());
+    let head = format!("POST {path} HTTP/1.1\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length");
+    stream.write_all(&[format!("{head}: {}\r\n\r\n", body.len()).as_bytes(), body].concat()).unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    response
+}
+
+struct Rpc(WebSocket<TcpStream>);
+
+impl Rpc {
+    fn open(server: &Server) -> Self {
+        Self(tungstenite::client(format!("ws://{}/meshline/v1", server.address()), connect(server)).unwrap().0)
+    }
+
+    fn send(&mut self, method: &str, params: Object) {
+        let request = Object::new().with("jsonrpc", "2.0").with("id", 0).with("method", method).with("params", params);
+        self.0.send(String::from_utf8(request.to_canonical()).unwrap().into()).unwrap();
+    }
+
+    fn receive(&mut self) -> Result<Object<'static>, CloseCode> {
+        match self.0.read().unwrap() {
+            Message::Text(text) => Ok(Object::parse(text.as_bytes()).unwrap().into_owned()),
+            Message::Close(frame) => Err(frame.unwrap().code),
+            _ => self.receive(),
+        }
+    }
+
+    fn call(&mut self, method: &str, params: Object) -> Object<'static> {
+        self.send(method, params);
+        self.receive().unwrap().object("result").unwrap().clone()
+    }
+
+    /// Sends a proof without waiting for its answer, and returns the relay's time.
+    fn prove(&mut self, server: &Server, person: &Person, device: Option<&Device>) -> Timestamp {
+        let issued = self.call("auth.challenge", Object::new().with("account", person.id));
+        let (nonce, now) = (issued.string("nonce").unwrap(), issued.timestamp("created_at").unwrap());
+        let origin = &Origin::of(&format!("https://{}", server.address())).unwrap();
+        let challenge = Challenge { network: &NETWORK, relay: server.relay_id(), origin, account: person.id, nonce };
+        match device {
+            Some(device) => {
+                self.send(
+                    "auth.device.verify",
+                    challenge.answer_as_device(device.signer(), device.certificate.clone(), now),
+                );
+            }
+            None => self.send("auth.account.verify", challenge.answer_as_account(&person.key)),
+        }
+        now
+    }
+}
+
+#[test]
+fn requests_pipelined_behind_a_login_are_all_answered_and_the_last_head_is_announced() {
+    let (_folder, server) = start();
+    let (alice, mut owner, mut socket) = (Person::new(), Rpc::open(&server), Rpc::open(&server));
+    let now = owner.prove(&server, &alice, None);
+    let (mut device, later) = (alice.device(), now + Duration::from_hours(1));
+    device.certificate = alice.certify(&device.key, now, later);
+    owner.receive().unwrap();
+    owner.call("device.state.publish", alice.state(0, &[&device]));
+    owner.call("account.route.publish", Route::issue(&NETWORK, &alice.key, 0, server.relay_id(), now, later));
+
+    socket.prove(&server, &alice, Some(&device));
+    (0..200).for_each(|_| socket.send("message.send", message((&alice, &device), &alice, &[&device], now)));
+    assert!(socket.receive().unwrap().object("result").unwrap().has("token"));
+    let (mut answers, mut head) = (0, -1);
+    while (answers, head) != (200, 199) {
+        let received = socket.receive().unwrap();
+        match received.object("params") {
+            Ok(hint) => head = hint.integer("head").unwrap(),
+            Err(_) => answers += i32::from(received.object("result").unwrap().has("accepted_at")),
+        }
+    }
+}
+
+#[test]
+fn a_flood_is_told_when_to_return() {
+    let (_folder, server) = start();
+    let body = Object::new().with("account", Person::new().id).to_canonical();
+    let mut responses = (0..5000).map(|_| post(&server, "/meshline/v1/auth/challenge", &body));
+    assert!(responses.by_ref().take(200).all(|response| response.starts_with("HTTP/1.1 200")));
+    let refusal = responses.find(|response| response.starts_with("HTTP/1.1 429")).unwrap();
+    assert!(refusal.contains("retry-after: 1\r\n") && refusal.contains(r#""data":{"retry_after":1}"#), "{refusal}");
+}
+
+#[test]
+fn oversized_input_gets_its_refusal() {
+    let (_folder, server) = start();
+    let mut stream = connect(&server);
+    let mut status = [0; 12];
+    let head = format!("POST /meshline/v1/message/send HTTP/1.1\r\nContent-Length: {}\r\n\r\n", MESSAGE_BYTES_MAX + 1);
+    stream.write_all(head.as_bytes()).and_then(|()| stream.read_exact(&mut status)).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 413");
+    assert!(post(&server, "/meshline/v1/message/send", &vec![b' '; MESSAGE_BYTES_MAX]).starts_with("HTTP/1.1 401"));
+
+    let mut socket = Rpc::open(&server);
+    socket.0.send(" ".repeat(MESSAGE_BYTES_MAX + 1).into()).unwrap();
+    assert_eq!(socket.receive(), Err(CloseCode::Size));
+}
+
+#[test]
+fn shutdown_says_goodbye_and_releases_the_folder() {
+    let (folder, server) = start();
+    assert!(matches!(Server::start(settings(&folder)), Err(Error::Open(OpenError::Store(_)))));
+    let (id, mut socket) = (server.relay_id(), Rpc::open(&server));
+    let listener = thread::spawn(move || socket.receive());
+    server.shutdown().unwrap();
+    assert_eq!(listener.join().unwrap(), Err(CloseCode::Away));
+    assert_eq!(Server::start(settings(&folder)).unwrap().relay_id(), id);
+}
+
+#[test]
+fn plain_http_stays_on_loopback_unless_a_proxy_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let outcome = Server::start(Settings { listen: (Ipv4Addr::UNSPECIFIED, 0).into(), ..settings(&folder) });
+    assert!(matches!(outcome, Err(Error::Exposed(_))) && !folder.path().join("data").exists());
+}
