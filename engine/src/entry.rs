@@ -3,7 +3,7 @@
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::{Audience, Reader, Sequence, UnixSeconds};
+use crate::{Audience, Reader, Record, Sequence, UnixSeconds};
 
 /// Entries in a leaf, and children in a branch.
 pub(crate) const FAN_OUT: usize = 32;
@@ -92,6 +92,10 @@ impl Entry {
     pub fn deadline(&self) -> UnixSeconds {
         UnixSeconds(self.deadline.get())
     }
+
+    pub fn record<'a>(&self, payload: &'a [u8]) -> Record<'a> {
+        Record { payload, deadline: self.deadline(), audience: self.audience }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -101,7 +105,19 @@ pub(crate) struct PayloadRef {
     pub holder: U32,
     pub offset: U32,
     pub len: U32,
-    pub checksum: U32,
+    /// The segment's running checksum before and after these bytes, so that one pass can check several payloads.
+    pub checksum_before: U32,
+    pub checksum_after: U32,
+}
+
+impl PayloadRef {
+    /// Both payloads as one, if `next` starts where this one ends.
+    pub fn followed_by(self, next: Self) -> Option<Self> {
+        let is_adjacent =
+            self.holder == next.holder && self.offset.get().checked_add(self.len.get())? == next.offset.get();
+        let len = self.len.get().checked_add(next.len.get())?.into();
+        is_adjacent.then_some(Self { len, checksum_after: next.checksum_after, ..self })
+    }
 }
 
 /// Bounds that hold for a stretch of entries.

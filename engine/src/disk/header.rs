@@ -77,8 +77,12 @@ pub(crate) struct Salt(u32);
 
 impl Salt {
     pub fn checksum(self, offset: u64, bytes: &[u8]) -> u32 {
-        let mut hasher = crc32fast::Hasher::new_with_initial(self.0 ^ offset as u32);
-        hasher.update(bytes);
-        hasher.finalize()
+        continue_checksum(self.0 ^ offset as u32, bytes)
     }
+}
+
+pub(crate) fn continue_checksum(so_far: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(so_far);
+    hasher.update(bytes);
+    hasher.finalize()
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Disk, FileHeader, FileName, Salt};
+use super::{Disk, FileHeader, FileName, Salt, continue_checksum};
 use crate::{Damage, Error, Result};
 
 /// Where a block is. Its checksum follows it and is not counted in `len`.
@@ -43,14 +43,20 @@ impl MappedFile {
     pub fn block(&self, block: BlockRef) -> Result<&[u8]> {
         let offset = block.offset.get();
         let framed = self.range(offset, u64::from(block.len.get()) + BlockRef::CHECKSUM_BYTES as u64)?;
+        prefetch(framed);
         let (bytes, checksum) = framed.split_at(framed.len() - BlockRef::CHECKSUM_BYTES);
         self.checked(bytes, self.salt.checksum(offset, bytes).to_le_bytes() == checksum)
     }
 
     /// Bytes whose checksum is kept elsewhere.
-    pub fn payload(&self, offset: u32, len: u32, checksum: u32) -> Result<&[u8]> {
+    pub fn payload(&self, offset: u32, len: u32, (before, after): (u32, u32)) -> Result<&[u8]> {
         let bytes = self.range(offset.into(), len.into())?;
-        self.checked(bytes, crc32fast::hash(bytes) == checksum)
+        self.checked(bytes, continue_checksum(before, bytes) == after)
+    }
+
+    pub fn prefetch(&self, offset: u64, len: u32) {
+        let bytes = self.bytes.get().and_then(|bytes| bytes.get(offset as usize..)?.get(..len as usize));
+        prefetch(bytes.unwrap_or_default());
     }
 
     /// The error for `part`, which this file handed out, making no sense.
@@ -84,4 +90,9 @@ impl MappedFile {
         let bytes = self.disk.map_checked(self.name, self.len)?;
         Ok(self.bytes.get_or_init(|| bytes))
     }
+}
+
+/// Asks the processor for the first cache lines all at once. A checksum would wait for them a few at a time.
+pub(crate) fn prefetch(bytes: &[u8]) {
+    bytes.chunks(64).take(32).for_each(|line| prefetch_index::prefetch_index(line, 0));
 }

@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
-use super::{BlockRef, Disk, FileHeader, FileName, Salt, WritableFile};
+use super::{BlockRef, Disk, FileHeader, FileName, Salt, WritableFile, continue_checksum};
 use crate::Result;
 
-/// Small enough to stay in the processor's cache between being filled, checksummed and written.
-const BUFFER_BYTES: usize = 256 << 10;
+/// Aligned writes of this size let the kernel cache the file in huge pages, which spares readers TLB misses.
+const BUFFER_BYTES: usize = 2 << 20;
 
 /// Writes a file from front to back, once: the header, the caller's bytes, and a checksum of it all.
 pub(crate) struct FileWriter {
@@ -16,7 +16,8 @@ pub(crate) struct FileWriter {
     salt: Salt,
     buffer: Vec<u8>,
     written: u64,
-    whole: crc32fast::Hasher,
+    /// Of all that has been written out.
+    checksum: u32,
 }
 
 impl FileWriter {
@@ -31,7 +32,7 @@ impl FileWriter {
             salt: header.salt(),
             buffer: header.as_bytes().to_vec(),
             written: 0,
-            whole: crc32fast::Hasher::new(),
+            checksum: 0,
         })
     }
 
@@ -42,7 +43,6 @@ impl FileWriter {
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() >= BUFFER_BYTES {
-            // Whole buffers only: aligned writes let the kernel cache the file in large pages.
             self.write_out(self.buffer.len() - self.buffer.len() % BUFFER_BYTES)?;
         }
         Ok(())
@@ -57,9 +57,8 @@ impl FileWriter {
 
     /// Syncs the file, but not its name. Returns its length.
     pub fn finish(mut self) -> Result<u64> {
-        let mut whole = self.whole.clone();
-        whole.update(&self.buffer);
-        self.buffer.extend_from_slice(&whole.finalize().to_le_bytes());
+        let checksum = continue_checksum(self.checksum, &self.buffer);
+        self.buffer.extend_from_slice(&checksum.to_le_bytes());
         self.write_out(self.buffer.len())?;
         self.disk.or_poison(self.name, self.file.sync())?;
         Ok(self.written)
@@ -67,7 +66,7 @@ impl FileWriter {
 
     fn write_out(&mut self, len: usize) -> Result<()> {
         let bytes = &self.buffer[..len];
-        self.whole.update(bytes);
+        self.checksum = continue_checksum(self.checksum, bytes);
         self.file.write_at(self.written, bytes).map_err(|cause| self.disk.io_error(self.name, cause))?;
         self.written += len as u64;
         self.buffer.drain(..len);

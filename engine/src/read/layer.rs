@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::merge::Source;
 use crate::cell::Cell;
+use crate::disk::prefetch;
 use crate::entry::{Entry, PayloadRef, Position, Seek, TimelineState};
 use crate::key::Keyspace;
 use crate::log::Generation;
@@ -113,6 +114,17 @@ impl<'a> Slice<'a> {
         match self {
             Self::Tail { tail, id, .. } => Ok(tail.seek(*id, seek).map(Cow::Owned)),
             Self::Run(slice) => Ok(slice.seek(seek)?.map(Cow::Borrowed)),
+        }
+    }
+
+    pub fn prefetch(&self, payload: PayloadRef) {
+        match self {
+            Self::Tail { tail, .. } => prefetch(tail.payload(payload)),
+            Self::Run(slice) => {
+                if let Some(segment) = slice.run.segments.get(payload.holder.get() as usize) {
+                    segment.prefetch(payload.offset.get().into(), payload.len.get());
+                }
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! In a table the newest layer that has a key decides. A timeline is the concatenation of its slices in all layers.
 
+mod entries;
 mod layer;
 mod merge;
 mod records;
@@ -10,9 +11,9 @@ mod scan;
 mod snapshot;
 mod timeline;
 
+pub(crate) use entries::Entries;
 pub(crate) use layer::{Layer, Slice};
 pub(crate) use merge::Merge;
-pub(crate) use records::Entries;
 pub use records::Records;
 pub(crate) use removals::Removals;
 pub use scan::Scan;

@@ -1,21 +1,87 @@
-use std::borrow::Cow;
-use std::ops::Range;
-
-use super::timeline::Slices;
-use super::{Removals, Slice};
-use crate::entry::{Direction, Entry, Position, Seek};
+use super::Entries;
+use crate::entry::{Direction, Entry};
 use crate::{Reader, Record, Result, Sequence};
+
+/// Adjacent payloads are checksummed together up to about this size, which is twice as fast as one by one.
+const SPAN_BYTES: u32 = 4 << 10;
+/// Payloads are asked for this many records ahead, so that waiting for memory overlaps with checksumming.
+const PREFETCH_RECORDS: usize = 8;
 
 /// Live records of a [`Timeline`](crate::Timeline), in one direction. It ends after an error.
 ///
 /// Stretches of removed, expired or invisible records are passed over without being visited.
-pub struct Records<'a>(pub(super) Entries<'a>);
+pub struct Records<'a> {
+    entries: Entries<'a>,
+    span: Option<Span<'a>>,
+    /// How many upcoming entries have been prefetched.
+    prefetched: usize,
+}
 
-impl Records<'_> {
+/// The payloads of neighbouring entries, checked already.
+struct Span<'a> {
+    bytes: &'a [u8],
+    offset: u32,
+    /// The ordinal of the entry farthest along.
+    through: u64,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(entries: Entries<'a>) -> Self {
+        Self { entries, span: None, prefetched: 0 }
+    }
+
     /// Leaves out the records whose audience does not include `reader`.
     pub fn visible_to(mut self, reader: Reader) -> Self {
-        self.0.seek.reader = Some(reader);
+        self.entries.seek.reader = Some(reader);
         self
+    }
+
+    fn advance(&mut self) -> Result<Option<(Sequence, Record<'a>)>> {
+        let Some(entry) = self.entries.next()? else { return Ok(None) };
+        self.prefetch();
+        let payload = match self.in_span(&entry) {
+            Some(payload) => payload,
+            None => {
+                self.span = self.span_from(&entry);
+                // Damage to a neighbour spoils the span, but must not keep this record from being served.
+                self.in_span(&entry).map_or_else(|| self.entries.slice().payload(entry.payload), Ok)?
+            }
+        };
+        Ok(Some((entry.position.sequence(), entry.record(payload))))
+    }
+
+    fn prefetch(&mut self) {
+        self.prefetched = self.prefetched.saturating_sub(1);
+        while self.prefetched < PREFETCH_RECORDS
+            && let Some(entry) = self.entries.upcoming(self.prefetched)
+        {
+            self.entries.slice().prefetch(entry.payload);
+            self.prefetched += 1;
+        }
+    }
+
+    fn in_span(&self, entry: &Entry) -> Option<&'a [u8]> {
+        let ordinal = entry.position.ordinal();
+        let span = self.span.as_ref().filter(|span| match self.entries.seek.direction {
+            Direction::Forward => ordinal <= span.through,
+            Direction::Backward => ordinal >= span.through,
+        })?;
+        let start = entry.payload.offset.get().checked_sub(span.offset)?;
+        span.bytes.get(start as usize..)?.get(..entry.payload.len.get() as usize)
+    }
+
+    fn span_from(&self, first: &Entry) -> Option<Span<'a>> {
+        let (mut joined, mut last) = (first.payload, first);
+        for next in (0..).map_while(|skip| self.entries.upcoming(skip)) {
+            let longer = match self.entries.seek.direction {
+                Direction::Forward => joined.followed_by(next.payload),
+                Direction::Backward => next.payload.followed_by(joined),
+            };
+            let Some(longer) = longer.filter(|longer| longer.len <= SPAN_BYTES) else { break };
+            (joined, last) = (longer, next);
+        }
+        let bytes = self.entries.slice().payload(joined).ok()?;
+        Some(Span { bytes, offset: joined.offset.get(), through: last.position.ordinal() })
     }
 }
 
@@ -23,118 +89,6 @@ impl<'a> Iterator for Records<'a> {
     type Item = Result<(Sequence, Record<'a>)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut advance = || {
-            let Some((slice, entry)) = self.0.next_with_slice()? else { return Ok(None) };
-            Ok(Some((entry.position.sequence(), slice.record(&entry)?)))
-        };
-        advance().inspect_err(|_| self.0.ended = true).transpose()
-    }
-}
-
-impl<'a> Slice<'a> {
-    pub(super) fn record(&self, entry: &Entry) -> Result<Record<'a>> {
-        Ok(Record { payload: self.payload(entry.payload)?, deadline: entry.deadline(), audience: entry.audience })
-    }
-}
-
-/// The entries that a [`Seek`] wants and that have not been removed.
-pub(crate) struct Entries<'a> {
-    /// Moves on with every entry, so a forged index cannot make it loop.
-    seek: Seek,
-    removals: Removals<'a>,
-    /// The slices not yet looked up.
-    older: Option<Slices<'a>>,
-    /// Going forward, the slices passed on the way down to the first.
-    newer: Vec<Slice<'a>>,
-    slice: Option<Slice<'a>>,
-    leaf: Cow<'a, [Entry]>,
-    unread: Range<usize>,
-    ended: bool,
-}
-
-impl<'a> Entries<'a> {
-    pub(super) fn new(older: Option<Slices<'a>>, removals: Removals<'a>, seek: Seek) -> Self {
-        Self { seek, removals, older, newer: Vec::new(), slice: None, leaf: Cow::default(), unread: 0..0, ended: false }
-    }
-
-    /// All of some slices, expired or not. The slices come newest first, the entries oldest first.
-    pub fn of_slices(slices: &[Slice<'a>], removals: Removals<'a>) -> Self {
-        Self { newer: slices.to_vec(), ..Self::new(None, removals, Seek::EVERYTHING) }
-    }
-
-    pub fn next_with_slice(&mut self) -> Result<Option<(&Slice<'a>, Entry)>> {
-        let entry = self.next()?;
-        Ok(self.slice.as_ref().zip(entry))
-    }
-
-    pub fn next(&mut self) -> Result<Option<Entry>> {
-        while !self.ended {
-            let Some(index) = self.seek.next_of(&mut self.unread) else {
-                self.next_leaf()?;
-                continue;
-            };
-            let entry = self.leaf[index];
-            if !self.seek.wants(&entry) {
-                continue;
-            }
-            let ordinal = entry.position.ordinal();
-            let kept = self.removals.nearest_kept(ordinal, self.seek.direction)?;
-            if kept == Some(ordinal) {
-                self.move_to(entry.position.step(self.seek.direction));
-                return Ok(Some(entry));
-            }
-            self.move_to(kept.map(|kept| self.seek.from.with_ordinal(kept)));
-        }
-        Ok(None)
-    }
-
-    fn move_to(&mut self, position: Option<Position>) {
-        match position {
-            Some(position) => self.seek.from = position,
-            None => self.ended = true,
-        }
-    }
-
-    fn next_leaf(&mut self) -> Result<()> {
-        loop {
-            if let Some(slice) = &self.slice
-                && self.may_continue_in(slice)
-                && let Some(leaf) = slice.seek(&self.seek)?
-            {
-                (self.unread, self.leaf) = (0..leaf.len(), leaf);
-                return Ok(());
-            }
-            self.slice = self.next_slice()?;
-            if self.slice.is_none() {
-                self.ended = true;
-                return Ok(());
-            }
-        }
-    }
-
-    fn may_continue_in(&self, slice: &Slice<'_>) -> bool {
-        let (from, end) = (self.seek.from, slice.state().end);
-        match self.seek.direction {
-            Direction::Forward => from.sequence() < end.sequence() && from.ordinal() < end.ordinal(),
-            Direction::Backward => from.reaches(slice.start()),
-        }
-    }
-
-    fn next_slice(&mut self) -> Result<Option<Slice<'a>>> {
-        if self.seek.direction == Direction::Backward {
-            return self.next_older();
-        }
-        while let Some(slice) = self.next_older()? {
-            if slice.start().sequence() <= self.seek.from.sequence() {
-                self.older = None;
-                return Ok(Some(slice));
-            }
-            self.newer.push(slice);
-        }
-        Ok(self.newer.pop())
-    }
-
-    fn next_older(&mut self) -> Result<Option<Slice<'a>>> {
-        self.older.as_mut().map_or(Ok(None), Slices::next)
+        self.advance().inspect_err(|_| self.entries.end()).transpose()
     }
 }

@@ -1,8 +1,7 @@
 use zerocopy::IntoBytes;
 
-use super::records::Entries;
 use super::snapshot::Layers;
-use super::{Records, Removals, Slice, Snapshot};
+use super::{Entries, Records, Removals, Slice, Snapshot};
 use crate::entry::{Age, Direction, Entry, Position, Seek, TimelineState};
 use crate::{Reader, Record, Result, Sequence, TimelineId};
 
@@ -30,17 +29,17 @@ impl<'a> Timeline<'a> {
 
     /// The live record with this sequence.
     pub fn get(&self, sequence: Sequence) -> Result<Option<Record<'a>>> {
-        self.entry(sequence)?.map(|(slice, entry)| slice.record(&entry)).transpose()
+        self.entry(sequence)?.map(|(slice, entry)| Ok(entry.record(slice.payload(entry.payload)?))).transpose()
     }
 
     /// The live records above a sequence, or all of them, in ascending order.
     pub fn after(&self, sequence: Option<Sequence>) -> Records<'a> {
-        Records(self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now())))
+        Records::new(self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now())))
     }
 
     /// The live records below a sequence, or all of them, in descending order.
     pub fn before(&self, sequence: Option<Sequence>) -> Records<'a> {
-        Records(self.entries(Direction::Backward, sequence, Age::LiveAt(self.snapshot.now())))
+        Records::new(self.entries(Direction::Backward, sequence, Age::LiveAt(self.snapshot.now())))
     }
 
     /// How many records [`Self::after`] would return.
@@ -48,7 +47,7 @@ impl<'a> Timeline<'a> {
     /// This takes a few lookups, however many there are or were removed. Once any record of the timeline has
     /// expired, it takes a step for each.
     pub fn count_after(&self, sequence: Option<Sequence>) -> Result<u64> {
-        let Records(mut entries) = self.after(sequence);
+        let mut entries = self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now()));
         let Some(first) = entries.next()? else { return Ok(0) };
         if self.nothing_has_expired() {
             return self.removals().count_kept(first.position.ordinal()..self.state.end.ordinal());
@@ -76,8 +75,9 @@ impl<'a> Timeline<'a> {
                 break;
             }
         }
-        let expired = self.entries(Direction::Forward, sequence, Age::ExpiredAt(self.snapshot.now()));
-        Ok(Records(expired).visible_to(reader).0.next()?.is_some())
+        let mut expired = self.entries(Direction::Forward, sequence, Age::ExpiredAt(self.snapshot.now()));
+        expired.seek.reader = Some(reader);
+        Ok(expired.next()?.is_some())
     }
 
     pub(crate) fn state(&self) -> TimelineState {

@@ -43,6 +43,11 @@ impl<'a> EntryTree<'a> {
         for index in seek.candidates(children, |child| &child.summary) {
             let block = children[index].block;
             let after = index.checked_sub(1).map_or(after, |left| children[left].block.offset.get());
+            if let Some(next) =
+                seek.direction.step(index as u64).and_then(|next| children.get(next as usize)).filter(|_| height == 0)
+            {
+                file.prefetch(next.block.offset.get(), next.block.len.get());
+            }
             let child = Self { root: file.block(block)?, height };
             if let Some(leaf) = child.seek_between(file, seek, after, block.offset.get())? {
                 return Ok(Some(leaf));

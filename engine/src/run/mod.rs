@@ -139,6 +139,7 @@ impl<'a> RunSlice<'a> {
 
     pub fn payload(&self, payload: PayloadRef) -> Result<&'a [u8]> {
         let Some(segment) = self.segment(payload)? else { return Ok(&[]) };
-        segment.payload(payload.offset.get(), payload.len.get(), payload.checksum.get())
+        let checksums = (payload.checksum_before.get(), payload.checksum_after.get());
+        segment.payload(payload.offset.get(), payload.len.get(), checksums)
     }
 }

@@ -10,13 +10,15 @@ pub(super) struct TailTimeline {
     /// After a rollback its deadline may be earlier than that of any record, which costs only a shortcut.
     state: TimelineState,
     entries: Vec<Entry>,
+    /// A view of this many operations sees every entry, and need not touch them to learn the state.
+    complete_at: OpIndex,
     /// One for each full leaf of entries.
     summaries: Vec<Summary>,
 }
 
 impl TailTimeline {
     pub fn resume(state: TimelineState) -> Self {
-        Self { start: state.end, state, entries: Vec::new(), summaries: Vec::new() }
+        Self { start: state.end, state, entries: Vec::new(), complete_at: OpIndex(0), summaries: Vec::new() }
     }
 
     pub fn latest_state(&self) -> TimelineState {
@@ -28,6 +30,8 @@ impl TailTimeline {
         let end = position.step(Direction::Forward).filter(|_| position.reaches(self.state.end))?;
         let deadline = U64::new(record.deadline.0);
         self.state = TimelineState { end, earliest_deadline: self.state.earliest_deadline.min(deadline) };
+
+        self.complete_at = OpIndex(at.0 + 1);
 
         let len = (record.payload.len() as u32).into();
         let payload = PayloadRef { holder: at.0.into(), len, ..PayloadRef::default() };
@@ -49,6 +53,9 @@ impl TailTimeline {
     }
 
     pub fn span(&self, visible: OpIndex) -> Option<(Position, TimelineState)> {
+        if self.complete_at <= visible {
+            return (!self.entries.is_empty()).then_some((self.start, self.state));
+        }
         Some((self.start, TimelineState { end: end_of(self.visible(visible))?, ..self.state }))
     }
 
@@ -65,11 +72,10 @@ impl TailTimeline {
     }
 
     fn visible(&self, visible: OpIndex) -> &[Entry] {
-        let is_visible = |entry: &Entry| entry.payload.holder.get() < visible.0;
-        if self.entries.last().is_some_and(is_visible) {
+        if self.complete_at <= visible {
             return &self.entries;
         }
-        &self.entries[..self.entries.partition_point(is_visible)]
+        &self.entries[..self.entries.partition_point(|entry| entry.payload.holder.get() < visible.0)]
     }
 }
 

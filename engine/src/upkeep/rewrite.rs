@@ -134,9 +134,9 @@ impl<'a> Rewrite<'a> {
         mut visit: impl FnMut(&Slice<'a>, Entry) -> Result<()>,
     ) -> Result<()> {
         let mut entries = Entries::of_slices(slices, Removals::new(self.snapshot, id));
-        while let Some((slice, entry)) = entries.next_with_slice()? {
+        while let Some(entry) = entries.next()? {
             self.check_open()?;
-            visit(slice, entry)?;
+            visit(entries.slice(), entry)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::disk::{Disk, FileHeader, FileName, FileWriter, MappedFile};
+use crate::disk::{Disk, FileHeader, FileName, FileWriter, MappedFile, continue_checksum};
 use crate::entry::PayloadRef;
 use crate::read::Slice;
 use crate::{Result, TimelineId};
@@ -67,6 +67,8 @@ struct OpenSegment {
     file: FileWriter,
     space: u8,
     index: u32,
+    /// Of the payloads so far.
+    checksum: u32,
 }
 
 impl<'a> Packer<'a> {
@@ -126,16 +128,18 @@ impl<'a> Packer<'a> {
             closed => {
                 let (file, index) = (self.files.create(FileName::Segment)?, self.list.len() as u32);
                 self.list.push(None);
-                closed.insert(OpenSegment { file, space, index })
+                closed.insert(OpenSegment { file, space, index, checksum: 0 })
             }
         };
-        let offset = open.file.len() as u32;
+        let (offset, before) = (open.file.len() as u32, open.checksum);
         open.file.append(bytes)?;
+        open.checksum = continue_checksum(before, bytes);
         Ok(PayloadRef {
             holder: open.index.into(),
             offset: offset.into(),
             len: (bytes.len() as u32).into(),
-            checksum: crc32fast::hash(bytes).into(),
+            checksum_before: before.into(),
+            checksum_after: open.checksum.into(),
         })
     }
 
