@@ -13,7 +13,8 @@ use crate::common::{Account, Message, Traffic, deliver, read_page};
 const TIMELINES: usize = 1_000_000;
 const PAYLOAD_BYTES: usize = 64;
 const BATCH: usize = 1000;
-/// Quiet mailboxes get a few records, evenly spread over the store's life.
+/// Of each of two kinds: those that got their few records at the start, and those that got them one at a time, evenly
+/// spread over the store's life.
 const QUIET_MAILBOXES: u16 = 1000;
 const QUIET_RECORDS: usize = 5;
 /// Both stores are killed with this much unsealed, which is nearly a full tail.
@@ -57,15 +58,16 @@ pub fn run(args: &Args) -> Result<()> {
             restarts.push(until_killed("restart", folder.path(), *records)?);
         }
     }
-    println!("| Records | Peak heap, MiB | Runs | Restart, ms | Quiet sync, µs |\n|---|---|---|---|---|");
-    for (records, [heap, runs], _, restarts) in stores {
-        let [restart, sync] = [0, 1].map(|figure| crate::median(restarts.iter().map(|both| both[figure]).collect()));
-        println!("| {records} | {heap:.0} | {runs} | {restart:.1} | {sync:.2} |");
+    println!("| Records | Peak heap, MiB | Runs | Restart, ms | Quiet since the start, µs | Quiet all along, µs |\n|---|---|---|---|---|---|");
+    for (records, filled, _, restarts) in stores {
+let (heap, runs) = (filled[0], filled[1]);
+        let [restart, early, spread] = [0, 1, 2].map(|figure| crate::median(restarts.iter().map(|all| all[figure]).collect()));
+        println!("| {records} | {heap:.0} | {runs} | {restart:.1} | {early:.2} | {spread:.2} |");
     }
     Ok(())
 }
 
-fn until_killed(child: &str, folder: &Path, records: usize) -> Result<[f64; 2]> {
+fn until_killed(child: &str, folder: &Path, records: usize) -> Result<Vec<f64>> {
     let mut process = Command::new(std::env::current_exe()?)
         .args(["scale", "--child", child, "--records", &records.to_string(), "--folder"])
         .arg(folder)
@@ -85,13 +87,14 @@ fn quiet_account(number: u16) -> Account {
 }
 
 /// Reports the peak heap, this program's own 32 MiB of accounts included, and the number of runs.
-fn fill(folder: &Path, records: usize) -> Result<(Store, [f64; 2])> {
+fn fill(folder: &Path, records: usize) -> Result<(Store, Vec<f64>)> {
     let (store, traffic) = (Store::open(folder)?, Traffic::new(TIMELINES, 0.0));
     let (mut messages, mut heap) = (traffic.messages(0, PAYLOAD_BYTES), 0.0);
     for written in (0..records).step_by(BATCH) {
         let mut batch: Vec<_> = messages.by_ref().take(BATCH).collect();
         if written % (records / QUIET_RECORDS) == 0 {
-            let quiet = (0..QUIET_MAILBOXES).map(quiet_account).zip(messages.by_ref());
+            let early = (0..QUIET_MAILBOXES).cycle().take(if written == 0 { QUIET_RECORDS * usize::from(QUIET_MAILBOXES) } else { 0 });
+            let quiet = early.chain(QUIET_MAILBOXES..2 * QUIET_MAILBOXES).map(quiet_account).zip(messages.by_ref());
             batch.extend(quiet.map(|(to, message)| Message { to, ..message }));
         }
         if written + TAIL_RECORDS == records {
@@ -102,12 +105,12 @@ fn fill(folder: &Path, records: usize) -> Result<(Store, [f64; 2])> {
         heap = anonymous_mib()?.max(heap);
     }
     let runs = store.stats().runs as f64;
-    Ok((store, [heap, runs]))
+    Ok((store, vec![heap, runs]))
 }
 
-/// Reports the milliseconds until the first answer, and the microseconds of a warm sync of a quiet mailbox.
-fn restart(folder: &Path) -> Result<(Store, [f64; 2])> {
-    let accounts: Vec<_> = (0..QUIET_MAILBOXES).map(quiet_account).collect();
+/// Reports the milliseconds until the first answer, and the microseconds of a warm sync of each kind of mailbox.
+fn restart(folder: &Path) -> Result<(Store, Vec<f64>)> {
+    let accounts: Vec<_> = (0..2 * QUIET_MAILBOXES).map(quiet_account).collect();
     let mut page = Vec::new();
     let mut sync = |store: &Store, account| {
         page.clear();
@@ -120,13 +123,16 @@ fn restart(folder: &Path) -> Result<(Store, [f64; 2])> {
     sync(&store, accounts[0])?;
     let restart = started.elapsed().as_secs_f64() * 1e3;
 
-    let mut pass = || {
+    let mut pass = |accounts: &[Account]| {
         let started = Instant::now();
         accounts.iter().try_for_each(|&account| sync(&store, account))?;
         anyhow::Ok(started.elapsed().as_secs_f64() * 1e6 / accounts.len() as f64)
     };
-    let passes = (0..21).map(|_| pass()).collect::<Result<_>>()?;
-    Ok((store, [restart, crate::median(passes)]))
+    let mut figures = vec![restart];
+    for kind in accounts.chunks(QUIET_MAILBOXES.into()) {
+        figures.push(crate::median((0..21).map(|_| pass(kind)).collect::<Result<_>>()?));
+    }
+    Ok((store, figures))
 }
 
 /// Resident memory that no file backs: the heap with the allocator's slack, and the stacks.

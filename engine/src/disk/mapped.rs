@@ -69,9 +69,10 @@ impl MappedFile {
         if intact { Ok(bytes) } else { Err(self.damaged(bytes, Damage::Checksum)) }
     }
 
+    /// Blames the file as a whole if `part` is not in it.
     fn damaged(&self, part: &[u8], damage: Damage) -> Error {
-        let start = self.bytes.get().map_or(0, |bytes| bytes.as_ptr().addr());
-        self.disk.damaged(self.name, part.as_ptr().addr().saturating_sub(start) as u64, damage)
+        let offset = self.bytes.get().map(|bytes| part.as_ptr().addr().wrapping_sub(bytes.as_ptr().addr()) as u64);
+        self.disk.damaged(self.name, offset.filter(|&offset| offset < self.len).unwrap_or(0), damage)
     }
 
     fn range(&self, offset: u64, len: u64) -> Result<&[u8]> {

@@ -57,16 +57,6 @@ impl<'a> Entries<'a> {
         Ok(None)
     }
 
-    /// An entry of the present leaf beyond the one returned last, if it is wanted.
-    pub fn upcoming(&self, skip: usize) -> Option<&Entry> {
-        let mut unread = self.leaf[self.unread.clone()].iter();
-        match self.seek.direction {
-            Direction::Forward => unread.nth(skip),
-            Direction::Backward => unread.nth_back(skip),
-        }
-        .filter(|entry| self.seek.wants(entry))
-    }
-
     pub fn end(&mut self) {
         self.ended = true;
     }

@@ -59,6 +59,29 @@ impl<'a> Layer<'a> {
         })
     }
 
+    pub fn payload(self, payload: PayloadRef) -> Result<&'a [u8]> {
+        match self {
+            Self::Tail(tail) => Ok(tail.payload(payload)),
+            Self::Run(run) => run.payload(payload),
+        }
+    }
+
+    pub fn prefetch(self, payload: PayloadRef) {
+        match self {
+            Self::Tail(tail) => prefetch(tail.payload(payload)),
+            Self::Run(run) => {
+                if let Ok(Some(segment)) = run.segment(payload) {
+                    segment.prefetch(payload.offset.get().into(), payload.len.get());
+                }
+            }
+        }
+    }
+
+    /// Whether two layers of one snapshot are the same.
+    pub fn is(self, other: Self) -> bool {
+        self.last_generation() == other.last_generation()
+    }
+
     /// How many cells and timelines there are.
     pub fn counts(self) -> (u64, u64) {
         match self {
@@ -114,24 +137,6 @@ impl<'a> Slice<'a> {
         match self {
             Self::Tail { tail, id, .. } => Ok(tail.seek(*id, seek).map(Cow::Owned)),
             Self::Run(slice) => Ok(slice.seek(seek)?.map(Cow::Borrowed)),
-        }
-    }
-
-    pub fn prefetch(&self, payload: PayloadRef) {
-        match self {
-            Self::Tail { tail, .. } => prefetch(tail.payload(payload)),
-            Self::Run(slice) => {
-                if let Some(segment) = slice.run.segments.get(payload.holder.get() as usize) {
-                    segment.prefetch(payload.offset.get().into(), payload.len.get());
-                }
-            }
-        }
-    }
-
-    pub fn payload(&self, payload: PayloadRef) -> Result<&'a [u8]> {
-        match self {
-            Self::Tail { tail, .. } => Ok(tail.payload(payload)),
-            Self::Run(slice) => slice.payload(payload),
         }
     }
 }

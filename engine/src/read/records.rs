@@ -1,87 +1,79 @@
-use super::Entries;
-use crate::entry::{Direction, Entry};
-use crate::{Reader, Record, Result, Sequence};
+use std::collections::VecDeque;
 
-/// Adjacent payloads are checksummed together up to about this size, which is twice as fast as one by one.
+use super::{Entries, Layer};
+use crate::entry::{Direction, Entry};
+use crate::{Error, Reader, Record, Result, Sequence};
+
+/// Adjacent payloads are checksummed together up to this size, which is twice as fast as one by one.
 const SPAN_BYTES: u32 = 4 << 10;
-/// Payloads are asked for this many records ahead, so that waiting for memory overlaps with checksumming.
-const PREFETCH_RECORDS: usize = 8;
+/// Payloads are prefetched this many records ahead, so that waiting for memory overlaps with checksumming.
+const AHEAD_MAX: usize = 12;
 
 /// Live records of a [`Timeline`](crate::Timeline), in one direction. It ends after an error.
 ///
 /// Stretches of removed, expired or invisible records are passed over without being visited.
 pub struct Records<'a> {
     entries: Entries<'a>,
-    span: Option<Span<'a>>,
-    /// How many upcoming entries have been prefetched.
-    prefetched: usize,
+    ahead: VecDeque<Upcoming<'a>>,
+    /// What stopped the look ahead. It is reported only if the caller reads that far.
+    error: Option<Error>,
 }
 
-/// The payloads of neighbouring entries, checked already.
-struct Span<'a> {
-    bytes: &'a [u8],
-    offset: u32,
-    /// The ordinal of the entry farthest along.
-    through: u64,
+struct Upcoming<'a> {
+    layer: Layer<'a>,
+    entry: Entry,
+    /// The payload, once it has been checked.
+    checked: Option<&'a [u8]>,
 }
 
 impl<'a> Records<'a> {
     pub(super) fn new(entries: Entries<'a>) -> Self {
-        Self { entries, span: None, prefetched: 0 }
+        Self { entries, ahead: VecDeque::new(), error: None }
     }
 
     /// Leaves out the records whose audience does not include `reader`.
     pub fn visible_to(mut self, reader: Reader) -> Self {
         self.entries.seek.reader = Some(reader);
+        self.ahead.retain(|upcoming| upcoming.entry.audience.includes(reader));
         self
     }
 
-    fn advance(&mut self) -> Result<Option<(Sequence, Record<'a>)>> {
-        let Some(entry) = self.entries.next()? else { return Ok(None) };
-        self.prefetch();
-        let payload = match self.in_span(&entry) {
-            Some(payload) => payload,
-            None => {
-                self.span = self.span_from(&entry);
-                // Damage to a neighbour spoils the span, but must not keep this record from being served.
-                self.in_span(&entry).map_or_else(|| self.entries.slice().payload(entry.payload), Ok)?
+    /// Goes one further ahead each time, so that a caller who wants one record does not pay for many.
+    fn look_ahead(&mut self) {
+        for _ in self.ahead.len()..AHEAD_MAX.min(self.ahead.len() + 2) {
+            match self.entries.next() {
+                Ok(Some(entry)) => {
+                    let layer = self.entries.slice().layer();
+                    layer.prefetch(entry.payload);
+                    self.ahead.push_back(Upcoming { layer, entry, checked: None });
+                }
+                Ok(None) => break,
+                Err(error) => {
+                    self.entries.end();
+                    self.error = Some(error);
+                }
             }
-        };
-        Ok(Some((entry.position.sequence(), entry.record(payload))))
-    }
-
-    fn prefetch(&mut self) {
-        self.prefetched = self.prefetched.saturating_sub(1);
-        while self.prefetched < PREFETCH_RECORDS
-            && let Some(entry) = self.entries.upcoming(self.prefetched)
-        {
-            self.entries.slice().prefetch(entry.payload);
-            self.prefetched += 1;
         }
     }
 
-    fn in_span(&self, entry: &Entry) -> Option<&'a [u8]> {
-        let ordinal = entry.position.ordinal();
-        let span = self.span.as_ref().filter(|span| match self.entries.seek.direction {
-            Direction::Forward => ordinal <= span.through,
-            Direction::Backward => ordinal >= span.through,
-        })?;
-        let start = entry.payload.offset.get().checked_sub(span.offset)?;
-        span.bytes.get(start as usize..)?.get(..entry.payload.len.get() as usize)
-    }
-
-    fn span_from(&self, first: &Entry) -> Option<Span<'a>> {
-        let (mut joined, mut last) = (first.payload, first);
-        for next in (0..).map_while(|skip| self.entries.upcoming(skip)) {
+    /// Checks a payload along with as many of the upcoming ones as adjoin it.
+    fn check_span(&mut self, first: &Upcoming<'a>) -> Result<&'a [u8]> {
+        let (mut span, mut others) = (first.entry.payload, 0);
+        for next in self.ahead.iter().take_while(|next| next.layer.is(first.layer)) {
             let longer = match self.entries.seek.direction {
-                Direction::Forward => joined.followed_by(next.payload),
-                Direction::Backward => next.payload.followed_by(joined),
+                Direction::Forward => span.followed_by(next.entry.payload),
+                Direction::Backward => next.entry.payload.followed_by(span),
             };
             let Some(longer) = longer.filter(|longer| longer.len <= SPAN_BYTES) else { break };
-            (joined, last) = (longer, next);
+            (span, others) = (longer, others + 1);
         }
-        let bytes = self.entries.slice().payload(joined).ok()?;
-        Some(Span { bytes, offset: joined.offset.get(), through: last.position.ordinal() })
+        // Damage to a neighbour spoils the span, but must not keep this record from being served.
+        let Ok(bytes) = first.layer.payload(span) else { return first.layer.payload(first.entry.payload) };
+        let part = |entry: &Entry| {
+            &bytes[(entry.payload.offset.get() - span.offset.get()) as usize..][..entry.payload.len.get() as usize]
+        };
+        self.ahead.iter_mut().take(others).for_each(|next| next.checked = Some(part(&next.entry)));
+        Ok(part(&first.entry))
     }
 }
 
@@ -89,6 +81,12 @@ impl<'a> Iterator for Records<'a> {
     type Item = Result<(Sequence, Record<'a>)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().inspect_err(|_| self.entries.end()).transpose()
+        self.look_ahead();
+        let Some(next) = self.ahead.pop_front() else { return self.error.take().map(Err) };
+        let payload = next.checked.map_or_else(|| self.check_span(&next), Ok).inspect_err(|_| {
+            self.entries.end();
+            (self.ahead, self.error) = Default::default();
+        });
+        Some(payload.map(|payload| (next.entry.position.sequence(), next.entry.record(payload))))
     }
 }

@@ -29,7 +29,7 @@ impl<'a> Timeline<'a> {
 
     /// The live record with this sequence.
     pub fn get(&self, sequence: Sequence) -> Result<Option<Record<'a>>> {
-        self.entry(sequence)?.map(|(slice, entry)| Ok(entry.record(slice.payload(entry.payload)?))).transpose()
+        self.entry(sequence)?.map(|(slice, entry)| Ok(entry.record(slice.layer().payload(entry.payload)?))).transpose()
     }
 
     /// The live records above a sequence, or all of them, in ascending order.

@@ -126,18 +126,16 @@ impl Run {
     fn cell<'a>(&self, value: &'a [u8]) -> Result<Cell<'a>> {
         Cell::decode(value).ok_or_else(|| self.file.malformed(value))
     }
-}
 
-impl<'a> RunSlice<'a> {
     /// The segment that holds a payload, if it has any bytes.
-    pub fn segment(&self, payload: PayloadRef) -> Result<Option<&'a Arc<MappedFile>>> {
+    pub fn segment(&self, payload: PayloadRef) -> Result<Option<&Arc<MappedFile>>> {
         if payload.len == 0 {
             return Ok(None);
         }
-        self.run.segments.get(payload.holder.get() as usize).map(Some).ok_or_else(|| self.malformed())
+        self.segments.get(payload.holder.get() as usize).map(Some).ok_or_else(|| self.file.malformed(&[]))
     }
 
-    pub fn payload(&self, payload: PayloadRef) -> Result<&'a [u8]> {
+    pub fn payload(&self, payload: PayloadRef) -> Result<&[u8]> {
         let Some(segment) = self.segment(payload)? else { return Ok(&[]) };
         let checksums = (payload.checksum_before.get(), payload.checksum_after.get());
         segment.payload(payload.offset.get(), payload.len.get(), checksums)

@@ -9,7 +9,7 @@ use super::Run;
 use super::entries::{EntryTree, EntryTreeBuilder};
 use crate::disk::FileWriter;
 use crate::entry::{Entry, Position, Seek, TimelineState};
-use crate::{Audience, Error, Reader, Result, Sequence};
+use crate::{Audience, Reader, Result, Sequence};
 
 /// Followed by the watermarks and the root of the entry tree, so that a quiet timeline is read in one lookup.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -58,10 +58,6 @@ impl<'a> RunSlice<'a> {
     pub fn watermark(&self, reader: Reader) -> Option<Sequence> {
         let applies = |mark: &&Watermark| [EVERY_READER, reader.0.get()].contains(&mark.reader.get());
         self.watermarks.iter().filter(applies).map(|mark| Sequence(mark.sequence.get())).max()
-    }
-
-    pub(super) fn malformed(&self) -> Error {
-        self.run.file.malformed(self.header.as_bytes())
     }
 }
 

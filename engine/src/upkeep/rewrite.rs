@@ -96,8 +96,8 @@ impl<'a> Rewrite<'a> {
     fn measure_segments(&self, packer: &mut Packer<'_>) -> Result<()> {
         let mut timelines = Merge::new(self.inputs.iter().map(|layer| layer.all_slices()))?;
         while let Some((id, slices)) = timelines.next()? {
-            self.each_kept(id, slices, |slice, entry| {
-                if self.snapshot.now() < entry.deadline() { packer.count_live(slice, entry.payload) } else { Ok(()) }
+            self.each_kept(id, slices, |layer, entry| {
+                if self.snapshot.now() < entry.deadline() { packer.count_live(layer, entry.payload) } else { Ok(()) }
             })?;
         }
         Ok(())
@@ -113,13 +113,13 @@ impl<'a> Rewrite<'a> {
                     watermarks.inherit(sealed);
                 }
             }
-            self.each_kept(id, slices, |slice, entry| {
+            self.each_kept(id, slices, |layer, entry| {
                 if entry.deadline() <= now {
                     watermarks.record_expiry(&entry);
                     return Ok(());
                 }
                 forecast.add(entry.deadline(), size_of::<Entry>() + entry.payload.len.get() as usize);
-                writer.entry(Entry { payload: packer.place(id, slice, entry.payload)?, ..entry })
+                writer.entry(Entry { payload: packer.place(id, layer, entry.payload)?, ..entry })
             })?;
             writer.slice(id, (slices[slices.len() - 1].start(), slices[0].state()), &watermarks)?;
         }
@@ -131,12 +131,12 @@ impl<'a> Rewrite<'a> {
         &self,
         id: TimelineId,
         slices: &[Slice<'a>],
-        mut visit: impl FnMut(&Slice<'a>, Entry) -> Result<()>,
+        mut visit: impl FnMut(Layer<'a>, Entry) -> Result<()>,
     ) -> Result<()> {
         let mut entries = Entries::of_slices(slices, Removals::new(self.snapshot, id));
         while let Some(entry) = entries.next()? {
             self.check_open()?;
-            visit(entries.slice(), entry)?;
+            visit(entries.slice().layer(), entry)?;
         }
         Ok(())
     }

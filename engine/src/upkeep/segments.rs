@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::disk::{Disk, FileHeader, FileName, FileWriter, MappedFile, continue_checksum};
 use crate::entry::PayloadRef;
-use crate::read::Slice;
+use crate::read::Layer;
 use crate::{Result, TimelineId};
 
 /// A segment below this part of the size cap is copied into a larger one, so that there are not too many to map.
@@ -78,20 +78,20 @@ impl<'a> Packer<'a> {
     }
 
     /// Every payload of a run must be counted before any is placed.
-    pub fn count_live(&mut self, slice: &Slice<'_>, payload: PayloadRef) -> Result<()> {
-        if let Some(segment) = segment_of(slice, payload)? {
+    pub fn count_live(&mut self, layer: Layer<'_>, payload: PayloadRef) -> Result<()> {
+        if let Some(segment) = segment_of(layer, payload)? {
             self.old.entry(segment.name.number()).or_default().live_bytes += u64::from(payload.len.get());
         }
         Ok(())
     }
 
-    pub fn place(&mut self, id: TimelineId, slice: &Slice<'_>, payload: PayloadRef) -> Result<PayloadRef> {
+    pub fn place(&mut self, id: TimelineId, layer: Layer<'_>, payload: PayloadRef) -> Result<PayloadRef> {
         if payload.len == 0 {
             return Ok(PayloadRef::default());
         }
-        match segment_of(slice, payload)?.and_then(|segment| self.keep(segment)) {
+        match segment_of(layer, payload)?.and_then(|segment| self.keep(segment)) {
             Some(index) => Ok(PayloadRef { holder: index.into(), ..payload }),
-            None => self.copy(id.space(), slice.payload(payload)?),
+            None => self.copy(id.space(), layer.payload(payload)?),
         }
     }
 
@@ -151,9 +151,9 @@ impl<'a> Packer<'a> {
     }
 }
 
-fn segment_of<'a>(slice: &Slice<'a>, payload: PayloadRef) -> Result<Option<&'a Arc<MappedFile>>> {
-    match slice {
-        Slice::Tail { .. } => Ok(None),
-        Slice::Run(sealed) => sealed.segment(payload),
+fn segment_of<'a>(layer: Layer<'a>, payload: PayloadRef) -> Result<Option<&'a Arc<MappedFile>>> {
+    match layer {
+        Layer::Tail(_) => Ok(None),
+        Layer::Run(run) => run.segment(payload),
     }
 }
