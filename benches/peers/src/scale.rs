@@ -58,10 +58,13 @@ pub fn run(args: &Args) -> Result<()> {
             restarts.push(until_killed("restart", folder.path(), *records)?);
         }
     }
-    println!("| Records | Peak heap, MiB | Runs | Restart, ms | Quiet since the start, µs | Quiet all along, µs |\n|---|---|---|---|---|---|");
+    println!(
+        "| Records | Peak heap, MiB | Runs | Restart, ms | Quiet since the start, µs | Quiet all along, µs |\n|---|---|---|---|---|---|"
+    );
     for (records, filled, _, restarts) in stores {
-let (heap, runs) = (filled[0], filled[1]);
-        let [restart, early, spread] = [0, 1, 2].map(|figure| crate::median(restarts.iter().map(|all| all[figure]).collect()));
+        let (heap, runs) = (filled[0], filled[1]);
+        let [restart, early, spread] =
+            [0, 1, 2].map(|figure| crate::median(restarts.iter().map(|all| all[figure]).collect()));
         println!("| {records} | {heap:.0} | {runs} | {restart:.1} | {early:.2} | {spread:.2} |");
     }
     Ok(())
@@ -93,7 +96,11 @@ fn fill(folder: &Path, records: usize) -> Result<(Store, Vec<f64>)> {
     for written in (0..records).step_by(BATCH) {
         let mut batch: Vec<_> = messages.by_ref().take(BATCH).collect();
         if written % (records / QUIET_RECORDS) == 0 {
-            let early = (0..QUIET_MAILBOXES).cycle().take(if written == 0 { QUIET_RECORDS * usize::from(QUIET_MAILBOXES) } else { 0 });
+            let early = (0..QUIET_MAILBOXES).cycle().take(if written == 0 {
+                QUIET_RECORDS * usize::from(QUIET_MAILBOXES)
+            } else {
+                0
+            });
             let quiet = early.chain(QUIET_MAILBOXES..2 * QUIET_MAILBOXES).map(quiet_account).zip(messages.by_ref());
             batch.extend(quiet.map(|(to, message)| Message { to, ..message }));
         }
