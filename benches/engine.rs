@@ -1,7 +1,5 @@
 //! The engine alone: durable appends, pages, and the reads that summaries and bitmaps must keep flat.
 
-#![expect(missing_docs, reason = "criterion's macros make a public function")]
-
 mod common;
 
 use std::hint::black_box;

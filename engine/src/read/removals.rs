@@ -15,6 +15,7 @@ use crate::{Result, TimelineId};
 
 const PAGE_BITS: u64 = 2048;
 const GROUP_PAGES: u64 = 256;
+const GROUP_BITS: u64 = GROUP_PAGES * PAGE_BITS;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Removals<'a> {
@@ -82,22 +83,27 @@ impl<'a> Removals<'a> {
         Ok(ordinals.end.saturating_sub(ordinals.start).saturating_sub(removed))
     }
 
-    /// The two keys to write, and their new values, to remove an ordinal that has not been removed yet.
-    pub fn with(&mut self, ordinal: u64) -> Result<[(Key, Option<Vec<u8>>); 2]> {
-        let (page, bit) = (ordinal / PAGE_BITS, (ordinal % PAGE_BITS) as usize);
-        let (group, slot) = (page / GROUP_PAGES, (page % GROUP_PAGES) as usize * 2);
-        let count = self.count(page)? + 1;
-
-        let mut bits = self.bits(page)?.to_vec();
-        bits.resize(bits.len().max(bit / 8 + 1), 0);
-        bits[bit / 8] |= 1 << (bit % 8);
-        let mut counts = self.counts(group)?.to_vec();
-        counts.resize(counts.len().max(slot + 2), 0);
-        counts[slot..slot + 2].copy_from_slice(&(count as u16).to_le_bytes());
-        Ok([
-            (self.key(Keyspace::REMOVED_BITS, page), (count < PAGE_BITS).then_some(bits)),
-            (self.key(Keyspace::REMOVED_COUNTS, group), Some(counts)),
-        ])
+    /// The keys to write, and their new values, to remove ordinals that ascend and have not been removed yet.
+    pub fn with(&mut self, ordinals: &[u64]) -> Result<Vec<(Key, Option<Vec<u8>>)>> {
+        let mut changes = Vec::new();
+        for in_group in ordinals.chunk_by(|a, b| a / GROUP_BITS == b / GROUP_BITS) {
+            let group = in_group[0] / GROUP_BITS;
+            let mut counts = self.counts(group)?.to_vec();
+            for in_page in in_group.chunk_by(|a, b| a / PAGE_BITS == b / PAGE_BITS) {
+                let page = in_page[0] / PAGE_BITS;
+                let mut bits = self.bits(page)?.to_vec();
+                for bit in in_page.iter().map(|ordinal| (ordinal % PAGE_BITS) as usize) {
+                    bits.resize(bits.len().max(bit / 8 + 1), 0);
+                    bits[bit / 8] |= 1 << (bit % 8);
+                }
+                let (count, slot) = (self.count(page)? + in_page.len() as u64, (page % GROUP_PAGES) as usize * 2);
+                counts.resize(counts.len().max(slot + 2), 0);
+                counts[slot..slot + 2].copy_from_slice(&(count as u16).to_le_bytes());
+                changes.push((self.key(Keyspace::REMOVED_BITS, page), (count < PAGE_BITS).then_some(bits)));
+            }
+            changes.push((self.key(Keyspace::REMOVED_COUNTS, group), Some(counts)));
+        }
+        Ok(changes)
     }
 
     fn count(&mut self, page: u64) -> Result<u64> {

@@ -44,13 +44,13 @@ impl<'a> Timeline<'a> {
 
     /// How many records [`Self::after`] would return.
     ///
-    /// This takes a few lookups, however many there are or were removed. Once any record of the timeline has
-    /// expired, it takes a step for each.
+    /// This takes a few lookups, however many there are or were removed. Only if one of them has outlived a later
+    /// record does it take a step for each.
     pub fn count_after(&self, sequence: Option<Sequence>) -> Result<u64> {
         let mut entries = self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now()));
-        let Some(first) = entries.next()? else { return Ok(0) };
-        if self.nothing_has_expired() {
-            return self.removals().count_kept(first.position.ordinal()..self.state.end.ordinal());
+        let Some(Entry { position: first, .. }) = entries.next()? else { return Ok(0) };
+        if !self.any_expired_after(Some(first.sequence()), None)? {
+            return self.removals().count_kept(first.ordinal()..self.state.end.ordinal());
         }
         let mut count = 1;
         while entries.next()?.is_some() {
@@ -63,6 +63,10 @@ impl<'a> Timeline<'a> {
     ///
     /// Records that were removed before they expired do not count.
     pub fn expired_after(&self, sequence: Option<Sequence>, reader: Reader) -> Result<bool> {
+        self.any_expired_after(sequence, Some(reader))
+    }
+
+    fn any_expired_after(&self, sequence: Option<Sequence>, reader: Option<Reader>) -> Result<bool> {
         if self.nothing_has_expired() {
             return Ok(false);
         }
@@ -76,7 +80,7 @@ impl<'a> Timeline<'a> {
             }
         }
         let mut expired = self.entries(Direction::Forward, sequence, Age::ExpiredAt(self.snapshot.now()));
-        expired.seek.reader = Some(reader);
+        expired.seek.reader = reader;
         Ok(expired.next()?.is_some())
     }
 

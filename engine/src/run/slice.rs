@@ -55,8 +55,9 @@ impl<'a> RunSlice<'a> {
         self.tree.seek(&self.run.file, seek)
     }
 
-    pub fn watermark(&self, reader: Reader) -> Option<Sequence> {
-        let applies = |mark: &&Watermark| [EVERY_READER, reader.0.get()].contains(&mark.reader.get());
+    pub fn watermark(&self, reader: Option<Reader>) -> Option<Sequence> {
+        let applies =
+            |mark: &&Watermark| reader.is_none_or(|reader| [EVERY_READER, reader.0.get()].contains(&mark.reader.get()));
         self.watermarks.iter().filter(applies).map(|mark| Sequence(mark.sequence.get())).max()
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use super::Hook;
@@ -57,16 +58,29 @@ impl Transaction {
 
     /// Removes a live record, and says whether there was one. Its sequence stays used.
     pub fn remove(&mut self, timeline: TimelineId, sequence: Sequence) -> Result<bool> {
-        let timeline = self.timeline(timeline)?;
-        let Some((slice, entry)) = timeline.entry(sequence)? else { return Ok(false) };
-        let bytes = entry.payload.len.get().saturating_add(size_of::<Entry>() as u32);
-        let discard = Op::Discard { generation: slice.layer().last_generation(), bytes };
-        let changes = timeline.removals().with(entry.position.ordinal())?;
-        let [bits, counts] = changes
-            .each_ref()
+        Ok(self.remove_all(timeline, [sequence])? > 0)
+    }
+
+    /// Removes those of these records that are live, and says how many.
+    ///
+    /// However many they are, this writes at most 300 bytes for each stretch of 2,048 records that it touches, and
+    /// 600 for each stretch of 524,288.
+    pub fn remove_all(&mut self, timeline: TimelineId, sequences: impl IntoIterator<Item = Sequence>) -> Result<usize> {
+        let (timeline, mut discarded) = (self.timeline(timeline)?, BTreeMap::<_, u32>::new());
+        let mut ordinals = Vec::new();
+        for sequence in BTreeSet::from_iter(sequences) {
+            let Some((slice, entry)) = timeline.entry(sequence)? else { continue };
+            ordinals.push(entry.position.ordinal());
+            let bytes = discarded.entry(slice.layer().last_generation()).or_default();
+            *bytes = bytes.saturating_add(entry.payload.len.get()).saturating_add(size_of::<Entry>() as u32);
+        }
+        let changes = timeline.removals().with(&ordinals)?;
+        let sets = changes
+            .iter()
             .map(|(key, value)| Op::Set { key, cell: value.as_deref().map_or(Cell::Deleted, Cell::lasting) });
-        self.apply(&[bits, counts, discard])?;
-        Ok(true)
+        let discards = discarded.into_iter().map(|(generation, bytes)| Op::Discard { generation, bytes });
+        self.apply(&sets.chain(discards).collect::<Vec<_>>())?;
+        Ok(ordinals.len())
     }
 
     /// Runs `hook` once the transaction is durable and visible, and before it is acknowledged.

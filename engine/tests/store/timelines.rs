@@ -30,9 +30,12 @@ fn pages_and_counts_are_right_around_long_stretches_of_removed_records() {
     let (store, _disk, _clock) = new_store(4 << 20);
     let is_removed = |number: &u64| (1000..9000).contains(number) || number % 7 == 3;
     in_batches(&store, 0..12_000, |tx, _| _ = tx.append(timeline(0), Record::new(b"x")).unwrap());
-    in_batches(&store, (0..12_000).rev().filter(is_removed), |tx, number| {
+    in_batches(&store, (5000..12_000).rev().filter(is_removed), |tx, number| {
         assert!(tx.remove(timeline(0), Sequence(number)).unwrap());
     });
+    let twice_and_overlapping = (0..6000).chain(0..6000).filter(is_removed).map(Sequence);
+    let removed = commit(&store, |tx| tx.remove_all(timeline(0), twice_and_overlapping));
+    assert_eq!(removed, (0..5000).filter(is_removed).count());
 
     let kept: Vec<u64> = (0..12_000).filter(|number| !is_removed(number)).collect();
     in_every_form(&store, |line| {
