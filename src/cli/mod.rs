@@ -1,6 +1,7 @@
 //! The command line, with a file for each subcommand.
 
 mod serve;
+mod status;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ struct Cli {
 enum Command {
     /// Run the relay
     Serve(serve::Args),
+    /// Show whether the relay is running and healthy, and the size of its store
+    Status(status::Args),
 }
 
 /// Runs the command that the process was started with.
@@ -29,6 +32,7 @@ pub fn run() -> ExitCode {
     let Cli { data, command } = Cli::parse();
     let outcome = match command {
         Command::Serve(args) => serve::run(data, args),
+        Command::Status(args) => status::run(&data, args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -30,7 +30,7 @@ pub use self::call::{Answer, Call, Reply};
 pub use self::identity::PublicUrl;
 pub use self::listeners::{Hint, Listener};
 pub use self::methods::{Method, Param};
-pub use self::open::{OpenError, Policy};
+pub use self::open::{OpenError, Policy, open_store, store_path};
 pub use self::sessions::Session;
 use self::{credentials::SignatureCache, identity::Identity, listeners::Listeners, sessions::Sessions};
 use crate::meshline::{Code, DEPTH_MAX, Network, Object, Rejection, Result, Timestamp};
@@ -50,6 +50,11 @@ pub struct Relay {
 }
 
 impl Relay {
+    /// The store, for those who keep their own tables in it.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// Frees expired challenges and sessions, and logs trouble with the store. Call it now and then.
     pub fn tidy(&self) {
         self.sessions.forget_expired(now(&self.store.snapshot()));

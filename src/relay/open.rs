@@ -17,6 +17,7 @@ const KEY_FORMAT: &str = "relayline-key-v1";
 const RETENTION_MAX: Duration = Duration::from_hours(24 * 36_525);
 
 /// What the operator decides about a relay's rules.
+#[derive(Clone)]
 pub struct Policy {
     pub network: Network,
     pub url: PublicUrl,
@@ -46,6 +47,18 @@ pub enum OpenError {
     OtherFormat,
 }
 
+/// Where a data folder keeps its store.
+pub fn store_path(folder: &Path) -> PathBuf {
+    folder.join("store")
+}
+
+/// Opens or makes the store of a data folder, without binding it to a network or a key.
+pub fn open_store(folder: &Path) -> Result<Store, OpenError> {
+    let store = Store::open(store_path(folder))?;
+    Founding::find(&store.snapshot())?; // Refuses another format.
+    Ok(store)
+}
+
 impl Relay {
     /// Opens a data folder, making it and the relay's key on first use.
     pub fn open(folder: &Path, policy: Policy) -> Result<Self, OpenError> {
@@ -54,7 +67,7 @@ impl Relay {
             return Err(OpenError::Retention);
         }
         // The store's lock comes first. Two first starts could otherwise each write a key.
-        let store = Store::open(folder.join("store"))?;
+        let store = open_store(folder)?;
         let (snapshot, path) = (store.snapshot(), folder.join("keys").join("relay.key"));
         let key = match Founding::find(&snapshot)? {
             Some(founding) => {

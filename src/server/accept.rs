@@ -20,7 +20,7 @@ const BACKLOG: u32 = 4096;
 const CONNECTIONS_MAX: u32 = 100_000;
 /// File descriptors that connections leave alone, so that the store can always open its next file.
 const DESCRIPTORS_RESERVED: u64 = 128;
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const TIDY_PERIOD: Duration = Duration::from_secs(30);
 

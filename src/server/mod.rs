@@ -13,6 +13,7 @@
 mod accept;
 mod http;
 mod limits;
+mod operator;
 mod query;
 mod rpc;
 mod socket;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use self::accept::Service;
+use crate::control;
 use crate::meshline::{Network, RelayId};
 pub use crate::relay::{OpenError, PublicUrl};
 use crate::relay::{Policy, Relay};
@@ -164,7 +166,18 @@ fn run(
     let (listener, address) =
         runtime.block_on(async { accept::bind(listen) }).map_err(|cause| Error::Listen { address: listen, cause })?;
     let url = public_url.or_else(|| format!("https://{address}").parse().ok()).ok_or(Error::Unnameable(address))?;
-    let service = Arc::new(Service::new(Relay::open(&data, Policy { network, url, message_retention })?, rate_limits));
+    let policy = Policy { network, url, message_retention };
+    let relay = control::open_in_turn(&data, || Relay::open(&data, policy.clone()))?;
+    let service = Arc::new(Service::new(relay, rate_limits));
+    match runtime.block_on(async { control::Socket::bind(&data) }) {
+        Ok(socket) => {
+            _ = runtime.spawn(stop.clone().run_until_cancelled_owned(operator::serve(socket, service.clone())))
+        }
+        // Some shared and network file systems cannot hold a socket.
+        Err(cause) => {
+            tracing::warn!("operator commands will need the relay stopped: cannot make their socket: {cause}")
+        }
+    }
 
     _ = started.send((address, service.relay.id()));
     runtime.block_on(accept::serve(&service, listener, &stop));

@@ -1,0 +1,102 @@
+//! Both ends of the operator socket. The relay greets, the command sends a request, and the relay sends the outcome.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::net::UnixListener;
+
+use super::request::Outcome;
+use super::{Error, Request, Target};
+
+/// A folder of its own keeps others out from the start, whatever the umask and the data folder's mode.
+const FOLDER: &str = "control";
+const NAME: &str = "socket";
+/// A command that gets no greeting knows that nothing was done, and can try again.
+const GREETING: [u8; 1] = *b"\n";
+const REQUEST_BYTES_MAX: u64 = 64 << 10;
+/// For either end to send what it has ready. Executing a command may take any time.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A socket's address holds about 100 bytes, so the path is spelled through a descriptor of the folder.
+fn through_descriptor<T>(folder: &Path, reach: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    let handle = File::open(folder)?;
+    let short = PathBuf::from(format!("/proc/self/fd/{}", handle.as_raw_fd()));
+    reach(if cfg!(target_os = "linux") { &short } else { folder }.join(NAME))
+}
+
+/// The relay's end. Dropping it removes the socket file.
+pub(crate) struct Socket {
+    listener: UnixListener,
+    path: PathBuf,
+}
+
+impl Socket {
+    /// The caller must hold the store's lock for as long as this lives. Any socket already there is then a dead one.
+    pub fn bind(data: &Path) -> io::Result<Self> {
+        let folder = data.join(FOLDER);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        let path = folder.join(NAME);
+        _ = fs::remove_file(&path);
+        Ok(Self { listener: through_descriptor(&folder, UnixListener::bind)?, path })
+    }
+
+    /// Waits for a command's connection, to be passed to [`answer`].
+    pub async fn accept(&self) -> io::Result<UnixStream> {
+        self.listener.accept().await?.0.into_std()
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Executes the command on a connection. It blocks.
+pub(crate) fn answer(mut stream: UnixStream, target: &Target) -> io::Result<()> {
+    stream.set_nonblocking(false)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
+    stream.write_all(&GREETING)?;
+    let mut request = Vec::new();
+    (&stream).take(REQUEST_BYTES_MAX).read_to_end(&mut request)?;
+    let outcome = match serde_json::from_slice::<Request>(&request) {
+        Ok(request) => request.execute(target),
+        Err(error) => Err(Error::OtherRelease(error).to_string()),
+    };
+    stream.write_all(&serde_json::to_vec(&outcome)?)
+}
+
+/// The command's end.
+pub(super) struct Connection(UnixStream);
+
+impl Connection {
+    /// Fails unless a relay is there and ready.
+    pub fn open(data: &Path) -> io::Result<Self> {
+        let mut stream = through_descriptor(&data.join(FOLDER), UnixStream::connect)?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.read_exact(&mut [0; GREETING.len()])?;
+        stream.set_read_timeout(None)?;
+        Ok(Self(stream))
+    }
+
+    pub fn ask(mut self, request: &Request) -> Result<Outcome, Error> {
+        let request = serde_json::to_vec(request)?;
+        if request.len() as u64 > REQUEST_BYTES_MAX {
+            return Ok(Err("a command's arguments may have 64 KiB at most".into()));
+        }
+        let mut exchange = || {
+            self.0.write_all(&request)?;
+            self.0.shutdown(Shutdown::Write)?;
+            Ok(serde_json::from_reader(io::BufReader::new(&self.0))?)
+        };
+        exchange().map_err(Error::Interrupted)
+    }
+}
