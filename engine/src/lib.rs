@@ -3,7 +3,8 @@
 //! A [`Store`] holds two structures under one atomic, durable commit:
 //!
 //! - A **timeline** is a list of [`Record`]s in the order of their [`Sequence`]. Each record has a deadline and an
-//!   [`Audience`], and can be removed. A timeline's head outlives all its records.
+//!   [`Audience`], and can be removed. A timeline's head outlives all its records. Records can be made
+//!   [searchable](Transaction::append_searchable) by any part of a text.
 //! - A **table** maps small ordered keys to values, each with an optional deadline.
 //!
 //! Writes happen in a [`Transaction`], one at a time; transactions that wait for the disk together share one sync.
@@ -48,6 +49,7 @@ mod run;
 pub mod sim;
 mod store;
 mod tail;
+mod text;
 mod upkeep;
 mod write;
 
@@ -59,4 +61,5 @@ pub use options::Options;
 pub use read::{Records, Scan, Snapshot, Timeline};
 pub use record::{Audience, Reader, Record, Sequence, TimelineId};
 pub use store::{Stats, Store};
+pub use text::{Matches, TextKey};
 pub use write::{Staged, Transaction};

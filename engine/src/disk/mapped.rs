@@ -42,7 +42,7 @@ impl MappedFile {
 
     pub fn block(&self, block: BlockRef) -> Result<&[u8]> {
         let offset = block.offset.get();
-        let framed = self.range(offset, u64::from(block.len.get()) + BlockRef::CHECKSUM_BYTES as u64)?;
+        let framed = self.unchecked(offset, u64::from(block.len.get()) + BlockRef::CHECKSUM_BYTES as u64)?;
         prefetch(framed);
         let (bytes, checksum) = framed.split_at(framed.len() - BlockRef::CHECKSUM_BYTES);
         self.checked(bytes, self.salt.checksum(offset, bytes).to_le_bytes() == checksum)
@@ -50,7 +50,7 @@ impl MappedFile {
 
     /// Bytes whose checksum is kept elsewhere.
     pub fn payload(&self, offset: u32, len: u32, (before, after): (u32, u32)) -> Result<&[u8]> {
-        let bytes = self.range(offset.into(), len.into())?;
+        let bytes = self.unchecked(offset.into(), len.into())?;
         self.checked(bytes, continue_checksum(before, bytes) == after)
     }
 
@@ -75,7 +75,8 @@ impl MappedFile {
         self.disk.damaged(self.name, offset.filter(|&offset| offset < self.len).unwrap_or(0), damage)
     }
 
-    fn range(&self, offset: u64, len: u64) -> Result<&[u8]> {
+    /// For bytes whose damage shows in some other way.
+    pub fn unchecked(&self, offset: u64, len: u64) -> Result<&[u8]> {
         let bytes = match self.bytes.get() {
             Some(bytes) => bytes,
             None => self.map()?,

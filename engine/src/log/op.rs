@@ -4,12 +4,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use super::Generation;
 use crate::cell::Cell;
 use crate::entry::TimelineState;
-use crate::{Audience, Record, Sequence, TimelineId, UnixSeconds};
+use crate::text::UNICODE_VERSION;
+use crate::{Audience, Record, Sequence, TextKey, TimelineId, UnixSeconds};
 
 const SET: u8 = 1;
 const RESUME: u8 = 2;
 const APPEND: u8 = 3;
 const DISCARD: u8 = 4;
+const TEXT: u8 = 5;
 
 /// One change, as the log holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,12 @@ pub(crate) enum Op<'a> {
         timeline: TimelineId,
         sequence: Sequence,
         record: Record<'a>,
+    },
+    /// Makes the record appended last to the timeline searchable.
+    Text {
+        timeline: TimelineId,
+        key: TextKey,
+        folded: &'a str,
     },
     /// A removal has left this many dead bytes in the run that covers the generation.
     Discard {
@@ -51,6 +59,14 @@ struct AppendHeader {
     audience: Audience,
 }
 
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct TextHeader {
+    timeline: TimelineId,
+    key: U64,
+    unicode_version: u8,
+}
+
 impl<'a> Op<'a> {
     /// Where the payload starts in an encoded append.
     pub const PAYLOAD_OFFSET: usize = size_of::<Prefix>() + size_of::<AppendHeader>();
@@ -63,6 +79,7 @@ impl<'a> Op<'a> {
                 size_of::<Prefix>() + size_of::<U16>() + key.len() + Cell::OVERHEAD_MAX + value.len()
             }
             Self::Append { record, .. } => Self::PAYLOAD_OFFSET + record.payload.len(),
+            Self::Text { folded, .. } => size_of::<Prefix>() + size_of::<TextHeader>() + folded.len(),
             Self::Resume { .. } | Self::Discard { .. } => Self::PAYLOAD_OFFSET,
         }
     }
@@ -87,6 +104,12 @@ impl<'a> Op<'a> {
                 out.extend_from_slice(AppendHeader { timeline, sequence, deadline, audience }.as_bytes());
                 out.extend_from_slice(payload);
                 APPEND
+            }
+            Self::Text { timeline, key, folded } => {
+                let header = TextHeader { timeline, key: key.0.into(), unicode_version: UNICODE_VERSION };
+                out.extend_from_slice(header.as_bytes());
+                out.extend_from_slice(folded.as_bytes());
+                TEXT
             }
             Self::Discard { generation, bytes } => {
                 out.extend_from_slice(&generation.0.to_le_bytes());
@@ -118,6 +141,11 @@ impl<'a> Op<'a> {
                 let record =
                     Record { payload, deadline: UnixSeconds(header.deadline.get()), audience: header.audience };
                 Self::Append { timeline: header.timeline, sequence: Sequence(header.sequence.get()), record }
+            }
+            TEXT => {
+                let (header, folded) = TextHeader::ref_from_prefix(body).ok()?;
+                let folded = str::from_utf8(folded).ok().filter(|_| header.unicode_version == UNICODE_VERSION)?;
+                Self::Text { timeline: header.timeline, key: TextKey(header.key.get()), folded }
             }
             DISCARD => {
                 let (generation, bytes) = U64::read_from_prefix(body).ok()?;

@@ -10,6 +10,7 @@ use crate::key::Keyspace;
 use crate::log::Generation;
 use crate::run::{Run, RunSlice};
 use crate::tail::TailView;
+use crate::text::DocumentId;
 use crate::{Result, TimelineId};
 
 #[derive(Clone, Copy)]
@@ -129,6 +130,18 @@ impl<'a> Slice<'a> {
         match *self {
             Self::Tail { tail, .. } => Layer::Tail(tail),
             Self::Run(slice) => Layer::Run(slice.run),
+        }
+    }
+
+    pub fn documents(&self) -> Option<Source<'a, DocumentId, &'a str>> {
+        match *self {
+            Self::Tail { tail, id, .. } => {
+                let documents = tail.sorted_documents(id);
+                (!documents.is_empty()).then(|| Box::new(documents.into_iter().map(Ok)) as _)
+            }
+            Self::Run(RunSlice { run, parts, .. }) => {
+                (!parts.is_empty()).then(|| Box::new(parts.iter().flat_map(|part| part.documents(&run.file))) as _)
+            }
         }
     }
 

@@ -19,4 +19,5 @@ pub(crate) use removals::Removals;
 pub use scan::Scan;
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::{Frozen, Version};
+pub(crate) use timeline::Liveness;
 pub use timeline::Timeline;

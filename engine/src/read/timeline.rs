@@ -3,7 +3,7 @@ use zerocopy::IntoBytes;
 use super::snapshot::Layers;
 use super::{Entries, Records, Removals, Slice, Snapshot};
 use crate::entry::{Age, Direction, Entry, Position, Seek, TimelineState};
-use crate::{Reader, Record, Result, Sequence, TimelineId};
+use crate::{Matches, Reader, Record, Result, Sequence, TextKey, TimelineId};
 
 /// One timeline of a [`Snapshot`]. A record is *live* until it expires or is removed.
 #[derive(Clone, Copy)]
@@ -47,16 +47,14 @@ impl<'a> Timeline<'a> {
     /// This takes a few lookups, however many there are or were removed. Only if one of them has outlived a later
     /// record does it take a step for each.
     pub fn count_after(&self, sequence: Option<Sequence>) -> Result<u64> {
-        let mut entries = self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now()));
-        let Some(Entry { position: first, .. }) = entries.next()? else { return Ok(0) };
-        if !self.any_expired_after(Some(first.sequence()), None)? {
-            return self.removals().count_kept(first.ordinal()..self.state.end.ordinal());
+        match self.first_live(sequence)? {
+            None => Ok(0),
+            Some((first, false)) => self.removals().count_kept(first..self.state.end.ordinal()),
+            Some((_, true)) => {
+                let mut entries = self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now()));
+                std::iter::from_fn(|| entries.next().transpose()).try_fold(0, |count, entry| entry.map(|_| count + 1))
+            }
         }
-        let mut count = 1;
-        while entries.next()?.is_some() {
-            count += 1;
-        }
-        Ok(count)
     }
 
     /// Whether a record above `sequence` that `reader` could see has expired, however long ago.
@@ -64,6 +62,23 @@ impl<'a> Timeline<'a> {
     /// Records that were removed before they expired do not count.
     pub fn expired_after(&self, sequence: Option<Sequence>, reader: Reader) -> Result<bool> {
         self.any_expired_after(sequence, Some(reader))
+    }
+
+    /// The keys of the [searchable](crate::Transaction::append_searchable) live records whose text contains `query`,
+    /// in descending order and below `before`. Audiences play no part.
+    ///
+    /// Text and query are compared after Unicode 16 full case folding, and otherwise exactly. An empty query finds
+    /// nothing.
+    pub fn search(&self, query: &str, before: Option<TextKey>) -> Result<Matches<'a>> {
+        Matches::new(self, query, before)
+    }
+
+    /// The ordinal of the first live record above a sequence, and whether any later one has expired. If none has, the
+    /// removal bitmap alone tells which are live from there on.
+    fn first_live(&self, sequence: Option<Sequence>) -> Result<Option<(u64, bool)>> {
+        let first = self.entries(Direction::Forward, sequence, Age::LiveAt(self.snapshot.now())).next()?;
+        let Some(Entry { position, .. }) = first else { return Ok(None) };
+        Ok(Some((position.ordinal(), self.any_expired_after(Some(position.sequence()), None)?)))
     }
 
     fn any_expired_after(&self, sequence: Option<Sequence>, reader: Option<Reader>) -> Result<bool> {
@@ -106,6 +121,14 @@ impl<'a> Timeline<'a> {
         Ok(None)
     }
 
+    pub(crate) fn slices(&self) -> Slices<'a> {
+        self.slices
+    }
+
+    pub(crate) fn liveness(&self) -> Liveness<'a> {
+        Liveness { timeline: *self, removals: self.removals(), first_live: None }
+    }
+
     pub(crate) fn removals(&self) -> Removals<'a> {
         Removals::new(self.snapshot, self.id)
     }
@@ -126,6 +149,35 @@ impl<'a> Timeline<'a> {
         };
         let slices = from.map(|_| self.slices);
         Entries::new(slices, self.removals(), Seek { from: from.unwrap_or(open), direction, age, reader: None })
+    }
+}
+
+/// Tells from a record's ordinal whether it is live.
+pub(crate) struct Liveness<'a> {
+    timeline: Timeline<'a>,
+    removals: Removals<'a>,
+    /// The answer of [`Timeline::first_live`], once it has been needed.
+    first_live: Option<(u64, bool)>,
+}
+
+impl Liveness<'_> {
+    pub fn includes(&mut self, ordinal: u64) -> Result<bool> {
+        if self.removals.contains(ordinal)? {
+            return Ok(false);
+        }
+        if self.timeline.nothing_has_expired() {
+            return Ok(true);
+        }
+        let (first, has_holes) = match self.first_live {
+            Some(known) => known,
+            None => *self.first_live.insert(self.timeline.first_live(None)?.unwrap_or((u64::MAX, false))),
+        };
+        if ordinal < first || !has_holes {
+            return Ok(ordinal >= first);
+        }
+        let mut entries = self.timeline.entries(Direction::Backward, None, Age::LiveAt(self.timeline.snapshot.now()));
+        entries.seek.from = Position::LAST.with_ordinal(ordinal);
+        Ok(entries.next()?.is_some_and(|entry| entry.position.ordinal() == ordinal))
     }
 }
 

@@ -15,13 +15,17 @@ type Item<'a> = (&'a [u8], &'a [u8]);
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-pub(super) struct KeyTree {
+pub(crate) struct KeyTree {
     root: BlockRef,
     /// Zero for an empty tree.
     levels: u8,
 }
 
 impl KeyTree {
+    pub fn is_empty(&self) -> bool {
+        self.levels == 0
+    }
+
     pub fn get<'a>(&self, file: &'a MappedFile, key: &[u8]) -> Result<Option<&'a [u8]>> {
         let mut block = self.root;
         for level in (0..self.levels).rev() {
@@ -50,7 +54,7 @@ impl KeyTree {
     }
 }
 
-pub(super) struct Items<'a> {
+pub(crate) struct Items<'a> {
     file: &'a MappedFile,
     levels: usize,
     /// From the root down: each node, and its items still to visit.
@@ -142,7 +146,7 @@ impl<'a> Node<'a> {
 
 /// Holds one unfinished node for each level, leaves first.
 #[derive(Default)]
-pub(super) struct KeyTreeBuilder(Vec<NodeBuilder>);
+pub(crate) struct KeyTreeBuilder(Vec<NodeBuilder>);
 
 #[derive(Default)]
 struct NodeBuilder {

@@ -12,7 +12,7 @@ mod writer;
 use std::sync::Arc;
 
 use filter::Filter;
-use keys::KeyTree;
+pub(crate) use keys::{KeyTree, KeyTreeBuilder};
 pub(crate) use slice::{RunSlice, Watermarks};
 pub(crate) use writer::RunWriter;
 use zerocopy::little_endian::U64;

@@ -9,9 +9,10 @@ use super::Run;
 use super::entries::{EntryTree, EntryTreeBuilder};
 use crate::disk::FileWriter;
 use crate::entry::{Entry, Position, Seek, TimelineState};
+use crate::text::Part;
 use crate::{Audience, Reader, Result, Sequence};
 
-/// Followed by the watermarks and the root of the entry tree, so that a quiet timeline is read in one lookup.
+/// Followed by the watermarks, the parts and the root of the entry tree, so that a quiet timeline is read in one lookup.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct SliceHeader {
@@ -19,6 +20,7 @@ pub(crate) struct SliceHeader {
     pub start: Position,
     pub state: TimelineState,
     watermarks: U32,
+    parts: U32,
     height: u8,
 }
 
@@ -37,6 +39,7 @@ pub(crate) struct RunSlice<'a> {
     pub run: &'a Run,
     pub header: &'a SliceHeader,
     watermarks: &'a [Watermark],
+    pub parts: &'a [Part],
     tree: EntryTree<'a>,
 }
 
@@ -45,8 +48,16 @@ impl<'a> RunSlice<'a> {
         let parse = || {
             let (header, rest) = SliceHeader::ref_from_prefix(value).ok()?;
             let count = header.watermarks.get() as usize;
-            let (watermarks, root) = <[Watermark]>::ref_from_prefix_with_elems(rest, count).ok()?;
-            Some(Self { run, header, watermarks, tree: EntryTree { root, height: header.height } })
+            let (watermarks, rest) = <[Watermark]>::ref_from_prefix_with_elems(rest, count).ok()?;
+            let (parts, root) = <[Part]>::ref_from_prefix_with_elems(rest, header.parts.get() as usize).ok()?;
+            let tree = EntryTree { root, height: header.height };
+            parts.iter().all(|part| part.is_plausible(&run.file)).then_some(Self {
+                run,
+                header,
+                watermarks,
+                parts,
+                tree,
+            })
         };
         parse().ok_or_else(|| run.file.malformed(value))
     }
@@ -87,6 +98,7 @@ impl Watermarks {
 pub(super) fn encode(
     (start, state): (Position, TimelineState),
     watermarks: &Watermarks,
+    parts: &[Part],
     entries: &mut EntryTreeBuilder,
     file: &mut FileWriter,
     out: &mut Vec<u8>,
@@ -95,8 +107,10 @@ pub(super) fn encode(
     for (&reader, sequence) in &watermarks.0 {
         out.extend_from_slice(Watermark { reader: reader.into(), sequence: sequence.0.into() }.as_bytes());
     }
+    out.extend_from_slice(parts.as_bytes());
     let height = entries.finish(file, out)?;
-    let header = SliceHeader { start, state, watermarks: (watermarks.0.len() as u32).into(), height };
+    let [watermarks, parts] = [watermarks.0.len(), parts.len()].map(|count| (count as u32).into());
+    let header = SliceHeader { start, state, watermarks, parts, height };
     out[..size_of::<SliceHeader>()].copy_from_slice(header.as_bytes());
     Ok(())
 }

@@ -11,15 +11,17 @@ use crate::disk::{Disk, FileWriter, MappedFile, StoreId};
 use crate::entry::{Entry, Position, TimelineState};
 use crate::key::Keyspace;
 use crate::log::Generation;
+use crate::text::{DocumentId, PartsBuilder};
 use crate::{Result, TimelineId};
 
-/// Streams a run file out. Its memory is the two filters and one node for each level of each tree.
+/// Streams a run file out. Its memory is the two filters, the lists of one part, and a node for each level of each tree.
 pub(crate) struct RunWriter {
     disk: Arc<Disk>,
     file: FileWriter,
     cells: SectionBuilder,
     timelines: SectionBuilder,
     entries: EntryTreeBuilder,
+    parts: PartsBuilder,
     keyspaces: [u8; 64],
     value: Vec<u8>,
 }
@@ -32,6 +34,7 @@ impl RunWriter {
             cells: SectionBuilder::new(disk.store, cells_max),
             timelines: SectionBuilder::new(disk.store, timelines_max),
             entries: EntryTreeBuilder::default(),
+            parts: PartsBuilder::default(),
             keyspaces: [0; 64],
             value: Vec::new(),
         }
@@ -51,9 +54,15 @@ impl RunWriter {
         self.entries.push(&mut self.file, entry)
     }
 
-    /// Makes a slice of the entries added since the last one. Ids must rise.
+    /// A slice's documents must rise, and come after all its entries.
+    pub fn document(&mut self, id: DocumentId, folded: &str) -> Result<()> {
+        self.parts.push(&mut self.file, id, folded)
+    }
+
+    /// Makes a slice of the entries and documents added since the last one. Ids must rise.
     pub fn slice(&mut self, id: TimelineId, span: (Position, TimelineState), watermarks: &Watermarks) -> Result<()> {
-        slice::encode(span, watermarks, &mut self.entries, &mut self.file, &mut self.value)?;
+        let parts = self.parts.finish(&mut self.file)?;
+        slice::encode(span, watermarks, &parts, &mut self.entries, &mut self.file, &mut self.value)?;
         self.timelines.push(&mut self.file, id.as_bytes(), &self.value)
     }
 

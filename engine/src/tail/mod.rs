@@ -6,12 +6,14 @@
 
 mod keys;
 mod order;
+mod texts;
 mod timeline;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use foldhash::HashMap;
 use keys::KeyIndex;
+use memchr::memmem::Finder;
 use order::KeyOrder;
 use parking_lot::{Mutex, RwLock};
 use timeline::TailTimeline;
@@ -22,6 +24,7 @@ use crate::disk::StoreId;
 use crate::entry::{Entry, PayloadRef, Position, Seek, TimelineState};
 use crate::key::Keyspace;
 use crate::log::{Generation, Op};
+use crate::text::DocumentId;
 
 /// An operation's place in its tail, or a count of operations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +36,8 @@ pub(crate) struct Tail {
     /// Encoded. Those of a transaction that rolled back stay here, but the index forgets them.
     ops: boxcar::Vec<Vec<u8>>,
     durable: AtomicU32,
+    /// The most text that any one timeline has here.
+    longest_text: AtomicUsize,
     index: RwLock<Index>,
     order: Mutex<KeyOrder>,
 }
@@ -46,8 +51,8 @@ struct Index {
 
 impl Tail {
     pub fn new(store: StoreId, generation: Generation) -> Self {
-        let (ops, durable, index, order) = Default::default();
-        Self { store, generation, ops, durable, index, order }
+        let (ops, durable, longest_text, index, order) = Default::default();
+        Self { store, generation, ops, durable, longest_text, index, order }
     }
 
     pub fn len(&self) -> OpIndex {
@@ -92,6 +97,10 @@ impl Tail {
             Op::Append { timeline, sequence, record } => {
                 index.timelines.get_mut(&timeline)?.push(at, sequence, record)?;
             }
+            Op::Text { timeline, key, folded } => {
+                let bytes = index.timelines.get_mut(&timeline)?.push_text(at, key, folded)?;
+                self.longest_text.fetch_max(bytes, Ordering::Relaxed);
+            }
             Op::Discard { generation, bytes } => index.discards.push((generation, bytes)),
         }
         self.ops.push(encoded);
@@ -106,6 +115,9 @@ impl Tail {
                 Op::Set { key, .. } => index.keys.unset(self.store.hash(key), at),
                 Op::Resume { timeline, .. } => drop(index.timelines.remove(&timeline)),
                 Op::Append { timeline, .. } => index.timelines.get_mut(&timeline).expect("it was resumed").pop(),
+                Op::Text { timeline, .. } => {
+                    index.timelines.get_mut(&timeline).and_then(|t| t.texts.as_mut()).expect("it has a text").pop();
+                }
                 Op::Discard { .. } => drop(index.discards.pop()),
             }
         }
@@ -130,6 +142,11 @@ impl Tail {
     pub fn counts(&self) -> (u64, u64) {
         let index = self.index.read();
         (index.keys.len() as u64, index.timelines.len() as u64)
+    }
+
+    /// The most bytes that a search has to scan here.
+    pub fn longest_text(&self) -> usize {
+        self.longest_text.load(Ordering::Relaxed)
     }
 
     pub fn discards(&self) -> Vec<(Generation, u32)> {
@@ -195,6 +212,26 @@ impl<'a> TailView<'a> {
 
     pub fn seek(self, id: TimelineId, seek: &Seek) -> Option<Vec<Entry>> {
         self.tail.index.read().timelines.get(&id)?.seek(self.visible, seek)
+    }
+
+    pub fn find(self, id: TimelineId, needle: &Finder<'_>, mut found: impl FnMut(DocumentId)) {
+        let mut step = |first| {
+            let index = self.tail.index.read();
+            index.timelines.get(&id)?.texts.as_ref()?.find((first, self.visible), needle, &mut found)
+        };
+        std::iter::successors(Some(0), |&first| step(first)).for_each(drop);
+    }
+
+    /// A timeline's documents, in order. For a tail that is no longer written to.
+    pub fn sorted_documents(self, id: TimelineId) -> Vec<(DocumentId, &'a str)> {
+        let index = self.tail.index.read();
+        let documents = index.timelines.get(&id).and_then(|timeline| timeline.texts.as_ref()).into_iter();
+        let mut documents = Vec::from_iter(documents.flat_map(|texts| &texts.documents).map(|document| {
+            let Op::Text { folded, .. } = self.tail.op(document.at) else { unreachable!("it came from a text") };
+            (document.id, folded)
+        }));
+        documents.sort_by_key(|&(id, _)| id);
+        documents
     }
 
     pub fn payload(self, payload: PayloadRef) -> &'a [u8] {

@@ -1,8 +1,10 @@
 use zerocopy::little_endian::U64;
 
 use super::OpIndex;
+use super::texts::TailTexts;
 use crate::entry::{Direction, Entry, FAN_OUT, PayloadRef, Position, Seek, Summary, TimelineState};
-use crate::{Record, Sequence};
+use crate::text::DocumentId;
+use crate::{Record, Sequence, TextKey};
 
 /// One generation's records of one timeline.
 pub(super) struct TailTimeline {
@@ -14,11 +16,19 @@ pub(super) struct TailTimeline {
     complete_at: OpIndex,
     /// One for each full leaf of entries.
     summaries: Vec<Summary>,
+    pub texts: Option<Box<TailTexts>>,
 }
 
 impl TailTimeline {
     pub fn resume(state: TimelineState) -> Self {
-        Self { start: state.end, state, entries: Vec::new(), complete_at: OpIndex(0), summaries: Vec::new() }
+        Self {
+            start: state.end,
+            state,
+            entries: Vec::new(),
+            complete_at: OpIndex(0),
+            summaries: Vec::new(),
+            texts: None,
+        }
     }
 
     pub fn latest_state(&self) -> TimelineState {
@@ -44,6 +54,14 @@ impl TailTimeline {
             self.summaries.extend(leaf.iter().map(Summary::of).reduce(Summary::followed_by));
         }
         Some(())
+    }
+
+    /// Attaches a text to the last record, and says how many bytes of text there are now.
+    pub fn push_text(&mut self, at: OpIndex, key: TextKey, folded: &str) -> Option<usize> {
+        let ordinal = self.entries.last().filter(|_| !folded.is_empty())?.position.ordinal();
+        let texts = self.texts.get_or_insert_default();
+        texts.push(at, DocumentId { key, ordinal }, folded);
+        Some(texts.bytes())
     }
 
     pub fn pop(&mut self) {

@@ -27,9 +27,13 @@ use crate::{Result, Snapshot};
 /// Scrubbing also stores the clock, which must be recent for a downtime to be judged.
 const SCRUB_INTERVAL_MAX: Duration = Duration::from_hours(12);
 
+/// A search scans this much text in about a microsecond. More is sealed at the next tick, however empty the log.
+const UNINDEXED_BYTES_AT_REST: usize = 16 << 10;
+
 impl Core {
     pub fn maintain(&self) -> Result<()> {
         self.seal_due()?;
+        self.index_texts()?;
         while self.merge_due()? {}
         self.delete_unused_files()?;
         self.committer.unproven().map_or(Ok(()), |_| self.prove())
@@ -74,6 +78,10 @@ impl Core {
             self.scrub()?;
         }
         Ok(())
+    }
+
+    fn index_texts(&self) -> Result<()> {
+        if self.version().tail.longest_text() >= UNINDEXED_BYTES_AT_REST { self.seal_all() } else { Ok(()) }
     }
 
     /// Does one job, and says whether there was one.

@@ -121,7 +121,24 @@ impl<'a> Rewrite<'a> {
                 forecast.add(entry.deadline(), size_of::<Entry>() + entry.payload.len.get() as usize);
                 writer.entry(Entry { payload: packer.place(id, layer, entry.payload)?, ..entry })
             })?;
+            self.copy_documents(writer, id, slices)?;
             writer.slice(id, (slices[slices.len() - 1].start(), slices[0].state()), &watermarks)?;
+        }
+        Ok(())
+    }
+
+    /// Indexes the live documents afresh, so that no trace of the others stays in the lists.
+    fn copy_documents(&self, writer: &mut RunWriter, id: TimelineId, slices: &[Slice<'a>]) -> Result<()> {
+        let mut sources = slices.iter().filter_map(Slice::documents).map(Ok).peekable();
+        if sources.peek().is_none() {
+            return Ok(());
+        }
+        let (mut documents, mut liveness) = (Merge::new(sources)?, self.snapshot.timeline(id)?.liveness());
+        while let Some((document, texts)) = documents.next()? {
+            self.check_open()?;
+            if liveness.includes(document.ordinal)? {
+                writer.document(document, texts[0])?;
+            }
         }
         Ok(())
     }

@@ -28,10 +28,11 @@ impl Bell {
         self.heard.notify_one();
     }
 
-    fn wait(&self, timeout: Duration) {
+    /// Says whether it was rung.
+    fn wait(&self, timeout: Duration) -> bool {
         let mut rung = self.rung.lock();
         self.heard.wait_while_for(&mut rung, |rung| !*rung, timeout);
-        *rung = false;
+        std::mem::take(&mut *rung)
     }
 }
 
@@ -50,7 +51,11 @@ impl Threads {
         self.spawn("store-sync", |core| core.committer.serve())?;
         self.spawn("store-seal", |core| {
             let mut seen = None;
-            core.repeat(&core.sealer, || {
+            core.repeat(&core.sealer, |has_rested| {
+                // Not while the log keeps filling, which would cut every generation short.
+                if has_rested {
+                    core.index_texts()?;
+                }
                 // Only on a store that has been quiet since the last look: a busy one proves its own commits.
                 let unproven = core.committer.unproven();
                 if unproven.is_some() && std::mem::replace(&mut seen, unproven) == unproven {
@@ -60,7 +65,7 @@ impl Threads {
             });
         })?;
         self.spawn("store-merge", |core| {
-            core.repeat(&core.merger, || {
+            core.repeat(&core.merger, |_| {
                 core.delete_unused_files()?;
                 if core.merge_due()? {
                     core.merger.ring();
@@ -89,17 +94,18 @@ impl Drop for Threads {
 }
 
 impl Core {
-    fn repeat(&self, bell: &Bell, mut work: impl FnMut() -> Result<()>) {
-        let mut pause = TICK;
+    /// Tells `work` whether a whole pause has gone by without the bell.
+    fn repeat(&self, bell: &Bell, mut work: impl FnMut(bool) -> Result<()>) {
+        let (mut pause, mut has_rested) = (TICK, false);
         while !self.closing.load(Ordering::Relaxed) {
-            pause = match work() {
+            pause = match work(has_rested) {
                 Ok(()) => TICK,
                 Err(error) => {
                     self.catalog.lock().failure = Some(error);
                     (pause * 2).min(RETRY_MAX)
                 }
             };
-            bell.wait(pause);
+            has_rested = !bell.wait(pause);
         }
     }
 }

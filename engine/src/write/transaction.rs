@@ -7,7 +7,8 @@ use crate::entry::{Entry, TimelineState};
 use crate::key::Keyspace;
 use crate::log::Op;
 use crate::tail::{OpIndex, Tail};
-use crate::{Error, KEY_BYTES_MAX, Record, Result, Sequence, Snapshot, Table, TimelineId, UnixSeconds};
+use crate::text::fold;
+use crate::{Error, KEY_BYTES_MAX, Record, Result, Sequence, Snapshot, Table, TextKey, TimelineId, UnixSeconds};
 
 /// Writes that take effect together or not at all.
 ///
@@ -48,12 +49,29 @@ impl Transaction {
     /// Adds a record just above the timeline's head, or at 0.
     pub fn append(&mut self, timeline: TimelineId, record: Record<'_>) -> Result<Sequence> {
         let floor = self.version.floor;
-        self.append_with(timeline, record, |state| state.end.sequence().max(floor))
+        self.append_with(timeline, record, None, |state| state.end.sequence().max(floor))
     }
 
     /// Adds a record under a sequence of the caller's choice, which must be above all that the timeline has used.
     pub fn append_at(&mut self, timeline: TimelineId, sequence: Sequence, record: Record<'_>) -> Result<()> {
-        self.append_with(timeline, record, |_| sequence).map(drop)
+        self.append_with(timeline, record, None, |_| sequence).map(drop)
+    }
+
+    /// Like [`Self::append_at`], and [`Timeline::search`](crate::Timeline::search) finds `key` by any part of `text`
+    /// for as long as the record is live.
+    ///
+    /// Keys need not follow sequences. To edit a text, remove its record and append another with the same key.
+    pub fn append_searchable(
+        &mut self,
+        timeline: TimelineId,
+        sequence: Sequence,
+        record: Record<'_>,
+        key: TextKey,
+        text: &str,
+    ) -> Result<()> {
+        let folded = &fold(text);
+        let text = (!folded.is_empty()).then_some(Op::Text { timeline, key, folded });
+        self.append_with(timeline, record, text, |_| sequence).map(drop)
     }
 
     /// Removes a live record, and says whether there was one. Its sequence stays used.
@@ -90,8 +108,9 @@ impl Transaction {
         self.hooks.push(Box::new(hook));
     }
 
-    pub(super) fn apply(&mut self, ops: &[Op<'_>]) -> Result<()> {
-        let bytes = self.bytes + ops.iter().map(Op::len_bound).sum::<usize>();
+    pub(super) fn apply<'a>(&mut self, ops: impl IntoIterator<Item = &'a Op<'a>, IntoIter: Clone>) -> Result<()> {
+        let ops = ops.into_iter();
+        let bytes = self.bytes + ops.clone().map(Op::len_bound).sum::<usize>();
         if bytes > self.bytes_max {
             return Err(Error::TooLarge { what: "transaction", max: self.bytes_max });
         }
@@ -121,6 +140,7 @@ impl Transaction {
         &mut self,
         timeline: TimelineId,
         record: Record<'_>,
+        text: Option<Op<'_>>,
         choose: impl FnOnce(TimelineState) -> Sequence,
     ) -> Result<Sequence> {
         let resumed = self.tail().latest_state(timeline);
@@ -132,11 +152,8 @@ impl Transaction {
         if sequence < state.end.sequence() || sequence.0.max(state.end.ordinal()) == u64::MAX {
             return Err(Error::SequenceTaken(sequence));
         }
-        let append = Op::Append { timeline, sequence, record };
-        match resumed {
-            Some(_) => self.apply(&[append])?,
-            None => self.apply(&[Op::Resume { timeline, state }, append])?,
-        }
+        let resume = resumed.is_none().then_some(Op::Resume { timeline, state });
+        self.apply([resume, Some(Op::Append { timeline, sequence, record }), text].iter().flatten())?;
         Ok(sequence)
     }
 }

@@ -14,6 +14,8 @@ const TRANSACTION_SHARE: u64 = 8;
 /// The tail is full at one operation for this many bytes of log. Tiny operations cost far more memory and replay
 /// time than their bytes suggest.
 const LOG_BYTES_PER_OP: u64 = 256;
+/// The tail is also full when one timeline has this much text in it, all of which a search has to scan.
+const UNINDEXED_BYTES_MAX: usize = 4 << 20;
 /// Beyond its own bytes, a transaction may need a new commit's header and padding.
 const SLACK_BYTES: u64 = 2 * BLOCK_BYTES as u64;
 
@@ -85,8 +87,11 @@ impl Core {
 
     fn make_room(&self, writer: &mut Writer, bytes: u64) -> Result<()> {
         self.disk.check_writable()?;
-        let ops = u64::from(self.version.read().tail.len().0);
-        if writer.log_end.max(writer.tail_bytes) + bytes > self.log_bytes || ops * LOG_BYTES_PER_OP >= self.log_bytes {
+        let tail = &self.version().tail;
+        let is_full = writer.log_end.max(writer.tail_bytes) + bytes > self.log_bytes
+            || u64::from(tail.len().0) * LOG_BYTES_PER_OP >= self.log_bytes
+            || tail.longest_text() >= UNINDEXED_BYTES_MAX;
+        if is_full {
             self.rotate(writer, &mut self.spare.lock())?;
         }
         Ok(())

@@ -6,6 +6,7 @@ mod expiry;
 mod faults;
 mod folder;
 mod model;
+mod search;
 mod timelines;
 mod workload;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use relayline_engine::{Audience, Record, Records, Result, Sequence, Snapshot, Table, UnixSeconds};
+use relayline_engine::{Audience, Record, Records, Result, Sequence, Snapshot, Table, TextKey, UnixSeconds};
 
 use crate::{reader, timeline};
 
@@ -23,6 +23,8 @@ pub struct Model {
 pub struct ModelTimeline {
     pub next: u64,
     pub records: BTreeMap<u64, (Vec<u8>, UnixSeconds, Audience)>,
+    /// By sequence. Each counts for as long as its record does.
+    pub texts: BTreeMap<u64, (TextKey, String)>,
 }
 
 pub fn key(number: u8) -> Vec<u8> {
@@ -57,6 +59,12 @@ impl Model {
             (Sequence(sequence), Record { payload, deadline, audience })
         });
         let (live, expired): (Vec<_>, Vec<_>) = all.partition(|(_, record)| snapshot.now() < record.deadline);
+
+        for (query, before) in [("a", None), ("SS", None), ("ab", Some(TextKey(20))), ("bßa", None)] {
+            let texts = live.iter().filter_map(|(sequence, _)| model.texts.get(&sequence.0));
+            let expected = crate::search::scan(texts.map(|(key, text)| (*key, &**text)), query, before);
+            assert_eq!(actual.search(query, before)?.collect::<Result<Vec<_>>>()?, expected, "{query:?} in {number}");
+        }
 
         let places = [0, model.next / 3, model.next / 2, model.next.saturating_sub(2), model.next];
         for place in places.map(|place| Some(Sequence(place))).into_iter().chain([None]) {

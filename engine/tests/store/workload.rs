@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use relayline_engine::sim::ManualClock;
-use relayline_engine::{Audience, Error, Record, Result, Sequence, Snapshot, Store, Table, Transaction, UnixSeconds};
+use relayline_engine::{
+    Audience, Error, Record, Result, Sequence, Snapshot, Store, Table, TextKey, Transaction, UnixSeconds,
+};
 
 use crate::model::{KEYS, Model, READERS, TABLES, TIMELINES, key};
 use crate::{START, options, reader, timeline};
@@ -152,6 +154,12 @@ impl Workload {
                 if kind == 8 {
                     line.next += self.random.u64(..4);
                     tx.append_at(id, Sequence(line.next), record)?;
+                } else if kind < 12 {
+                    let key = TextKey(self.random.u64(..40));
+                    let text = bytes.iter().take(300).map(|&byte| ['a', 'B', 'ß', 's'][usize::from(byte % 4)]);
+                    let text: String = text.collect();
+                    tx.append_searchable(id, Sequence(line.next), record, key, &text)?;
+                    line.texts.insert(line.next, (key, caseless::default_case_fold_str(&text)));
                 } else {
                     assert_eq!(tx.append(id, record)?, Sequence(line.next));
                 }

@@ -1,0 +1,30 @@
+//! Literal, case-insensitive substring search.
+//!
+//! A searchable record has a *document*: its folded text and the caller's key. A run holds a timeline's documents in
+//! key order, cut into *parts*. A part is a row of small blocks of documents, and for each trigram a list of the blocks
+//! that contain it. The lists only choose blocks to look at; a match is always confirmed in the text itself.
+
+mod block;
+mod builder;
+mod fold;
+mod matches;
+mod part;
+mod postings;
+mod varint;
+
+pub(crate) use builder::PartsBuilder;
+pub(crate) use fold::{UNICODE_VERSION, fold};
+pub use matches::Matches;
+pub(crate) use part::Part;
+
+/// What a search returns, and orders its results by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TextKey(pub u64);
+
+/// Names a document, and sorts it among those of its timeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DocumentId {
+    pub key: TextKey,
+    /// Of the record. The document counts for as long as that is live.
+    pub ordinal: u64,
+}
