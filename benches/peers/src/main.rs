@@ -3,6 +3,7 @@
 #[path = "../../common/mod.rs"]
 mod common;
 mod scale;
+mod search;
 mod stores;
 mod timelines;
 
@@ -16,6 +17,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Durable appends and warm pages, against fjall and LMDB
     Timelines(timelines::Args),
+    /// Literal search, against tantivy and SQLite FTS5
+    Search(search::Args),
     /// Heap, restart time and a quiet mailbox at 1 and 10 million records
     Scale(scale::Args),
 }
@@ -23,6 +26,7 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Timelines(args) => timelines::run(&args),
+        Command::Search(args) => search::run(&args),
         Command::Scale(args) => scale::run(&args),
     }
 }

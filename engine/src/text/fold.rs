@@ -41,7 +41,8 @@ type Page = Option<Vec<Box<str>>>;
 /// Filled as they are met. Nothing above the first two planes has case.
 static PAGES: [OnceLock<Page>; 512] = [const { OnceLock::new() }; _];
 
-pub(crate) fn fold(text: &str) -> String {
+/// Unicode 16 full case folding, by which a search compares text: `Straße` and `STRASSE` both become `strasse`.
+pub fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }

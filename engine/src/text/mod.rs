@@ -13,7 +13,8 @@ mod postings;
 mod varint;
 
 pub(crate) use builder::PartsBuilder;
-pub(crate) use fold::{UNICODE_VERSION, fold};
+pub(crate) use fold::UNICODE_VERSION;
+pub use fold::fold;
 pub use matches::Matches;
 pub(crate) use part::Part;
 

@@ -1,0 +1,124 @@
+//! Literal search: latency by class of query, indexing time and size.
+
+mod corpus;
+mod relayline;
+mod sqlite;
+mod tantivy;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+// The peers fold with the engine's own function, so that folding favours nobody.
+use relayline_engine::fold;
+
+/// A page, and one more to know whether there is another.
+const RESULTS: usize = 101;
+/// Messages in each synced commit. tantivy commits only once.
+const BATCH: usize = 1000;
+const PASSES: usize = 5;
+const SMALL_CHANNEL: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to make the indexes
+    #[arg(long, default_value = ".")]
+    folder: PathBuf,
+    /// A folder of fortune files
+    #[arg(long, default_value = "/usr/share/games/fortunes")]
+    corpus: PathBuf,
+    #[arg(long, default_value_t = 100_000)]
+    messages: usize,
+    /// Orders the messages and draws the queries
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Leave SQLite out, which takes most of the time
+    #[arg(long)]
+    no_sqlite: bool,
+}
+
+trait Index {
+    /// The newest messages that contain the query, by their place in the corpus.
+    fn search(&self, query: &str) -> Result<Vec<u64>>;
+    /// Puts a peer into its best shape, untimed.
+    fn settle(&self) -> Result<()> {
+        Ok(())
+    }
+    /// The index and the folded copy.
+    fn bytes(&self, folder: &Path) -> Result<u64> {
+        std::fs::read_dir(folder)?.map(|entry| Ok(entry?.metadata()?.len())).sum()
+    }
+}
+
+type Build = fn(&Path, &[String]) -> Result<Box<dyn Index>>;
+const ALL: [(&str, Build); 3] =
+    [("Relayline", relayline::build), ("tantivy", tantivy::build), ("SQLite", sqlite::build)];
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(args.seed);
+    let messages = corpus::messages(&args.corpus, args.messages, &mut random)?;
+    let classes = corpus::queries(&messages, &mut random)?;
+    let chosen = &ALL[..ALL.len() - usize::from(args.no_sqlite)];
+
+    let (mut built, mut seconds, mut megabytes) = (Vec::new(), Vec::new(), Vec::new());
+    for (_, build) in chosen {
+        let (folder, started) = (tempfile::tempdir_in(&args.folder)?, Instant::now());
+        let index = build(folder.path(), &messages)?;
+        seconds.push(started.elapsed().as_secs_f64());
+        index.settle()?;
+        megabytes.push(index.bytes(folder.path())? as f64 / 1e6);
+        built.push((index, folder));
+    }
+
+    let names: String = chosen.iter().map(|(name, _)| format!(" {name} |")).collect();
+    println!("| {} messages |{names}\n|---|{}", messages.len(), "---|".repeat(chosen.len()));
+    print_row("Indexing, s", &seconds);
+    print_row("Size, MB", &megabytes);
+    let mut logarithms = vec![0.0; chosen.len()];
+    for (class, queries) in &classes {
+        for query in queries {
+            let expected = built[0].0.search(query)?;
+            for ((name, _), (index, _)) in chosen.iter().zip(&built).skip(1) {
+                ensure!(index.search(query)? == expected, "{name} and Relayline disagree on {query:?}");
+            }
+        }
+        let micros = built.iter().map(|(index, _)| median_micros(&**index, queries)).collect::<Result<Vec<_>>>()?;
+        print_row(&format!("{class}, µs"), &micros);
+        logarithms.iter_mut().zip(micros).for_each(|(sum, micros)| *sum += micros.ln() / classes.len() as f64);
+    }
+    print_row("Geometric mean, µs", &Vec::from_iter(logarithms.into_iter().map(f64::exp)));
+    small_channel(args, &messages, &Vec::from_iter(classes.into_iter().flat_map(|(_, queries)| queries)))
+}
+
+/// The same small channel in a store of its own, and among as many others as the messages fill.
+fn small_channel(args: &Args, messages: &[String], queries: &[String]) -> Result<()> {
+    let channels = messages.len().div_ceil(SMALL_CHANNEL);
+    let own = Vec::from_iter(messages.iter().step_by(channels).cloned());
+    let time = |messages: &[String], channels: usize| {
+        let folder = tempfile::tempdir_in(&args.folder)?;
+        median_micros(&relayline::among_others(folder.path(), messages, channels as u32)?.seal()?, queries)
+    };
+    let (alone, shared) = (time(&own, 1)?, time(messages, channels)?);
+    println!("\nA channel of {} messages: {alone:.2} µs alone, {shared:.2} µs as one of {channels}.", own.len());
+    Ok(())
+}
+
+/// The median query's median time.
+fn median_micros(index: &dyn Index, queries: &[String]) -> Result<f64> {
+    let mut times = vec![Vec::new(); queries.len()];
+    for _ in 0..PASSES {
+        for (query, times) in queries.iter().zip(&mut times) {
+            let started = Instant::now();
+            std::hint::black_box(index.search(query)?);
+            times.push(started.elapsed().as_secs_f64() * 1e6);
+        }
+    }
+    Ok(crate::median(times.into_iter().map(crate::median).collect()))
+}
+
+/// Relayline's figure, then each peer's with its ratio to that.
+fn print_row(name: &str, figures: &[f64]) {
+    let peers: String =
+        figures[1..].iter().map(|figure| format!(" {figure:.2} ({:.1}x) |", figure / figures[0])).collect();
+    println!("| {name} | {:.2} |{peers}", figures[0]);
+}

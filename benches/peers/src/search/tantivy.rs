@@ -1,0 +1,80 @@
+//! tantivy at its best: one segment with the newest message first, bigrams as well as trigrams, no scoring, an early
+//! stop, and the exact check on a mapped copy of the text.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use memchr::memmem::Finder;
+use memmap2::Mmap;
+use tantivy::query::{BooleanQuery, EnableScoring, Query, TermQuery};
+use tantivy::schema::{Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
+use tantivy::tokenizer::NgramTokenizer;
+use tantivy::{DocSet, Searcher, TERMINATED, Term, doc};
+
+use super::{Index, RESULTS, fold};
+
+/// As many as Relayline looks up. With all of a long query's, tantivy is several times slower.
+const TRIGRAMS_MAX: usize = 12;
+
+struct Tantivy {
+    searcher: Searcher,
+    field: Field,
+    texts: Mmap,
+    starts: Vec<usize>,
+}
+
+pub fn build(folder: &Path, messages: &[String]) -> Result<Box<dyn Index>> {
+    let mut schema = Schema::builder();
+    let indexing = TextFieldIndexing::default().set_tokenizer("grams").set_fieldnorms(false);
+    let field = schema.add_text_field("text", TextOptions::default().set_indexing_options(indexing));
+    let index = tantivy::Index::create_in_dir(folder, schema.build())?;
+    index.tokenizers().register("grams", NgramTokenizer::all_ngrams(2, 3)?);
+
+    let mut writer = index.writer_with_num_threads(1, 4_000_000_000)?;
+    let (mut texts, mut starts) = (Vec::new(), vec![0]);
+    for text in messages.iter().rev().map(|message| fold(message)) {
+        texts.extend_from_slice(text.as_bytes());
+        starts.push(texts.len());
+        writer.add_document(doc!(field => text))?;
+    }
+    let mut file = File::create_new(folder.join("folded"))?;
+    file.write_all(&texts)?;
+    file.sync_data()?;
+    writer.commit()?;
+
+    let searcher = index.reader()?.searcher();
+    ensure!(searcher.segment_readers().len() == 1, "tantivy made more than one segment");
+    // SAFETY: the file is ours, and is not written again.
+    Ok(Box::new(Tantivy { searcher, field, texts: unsafe { Mmap::map(&file)? }, starts }))
+}
+
+impl Index for Tantivy {
+    fn search(&self, query: &str) -> Result<Vec<u64>> {
+        let query = fold(query);
+        let chars: Vec<_> = query.chars().collect();
+        let grams = chars.windows(chars.len().min(3));
+        let term = |gram: &[char]| -> Box<dyn Query> {
+            Box::new(TermQuery::new(
+                Term::from_field_text(self.field, &String::from_iter(gram)),
+                IndexRecordOption::Basic,
+            ))
+        };
+        let all =
+            BooleanQuery::intersection(grams.clone().step_by(grams.len().div_ceil(TRIGRAMS_MAX)).map(term).collect());
+        let weight = all.weight(EnableScoring::disabled_from_searcher(&self.searcher))?;
+        let mut docs = weight.scorer(self.searcher.segment_reader(0), 1.0)?;
+
+        let (finder, newest) = (Finder::new(&query), self.starts.len() - 2);
+        let mut ids = Vec::new();
+        while docs.doc() != TERMINATED && ids.len() < RESULTS {
+            let doc = docs.doc() as usize;
+            if chars.len() <= 3 || finder.find(&self.texts[self.starts[doc]..self.starts[doc + 1]]).is_some() {
+                ids.push((newest - doc) as u64);
+            }
+            docs.advance();
+        }
+        Ok(ids)
+    }
+}
