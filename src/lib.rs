@@ -3,5 +3,5 @@
 pub mod cli;
 pub mod control;
 pub mod meshline;
-mod relay;
+pub mod relay;
 pub mod server;

@@ -1,13 +1,18 @@
 //! The command line, with a file for each subcommand.
 
+mod reports;
 mod serve;
 mod status;
+mod takedown;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
 use clap::{Parser, Subcommand};
+
+use crate::meshline::Rejection;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -25,6 +30,10 @@ enum Command {
     Serve(serve::Args),
     /// Show whether the relay is running and healthy, and the size of its store
     Status(status::Args),
+    /// List the posts that readers have reported
+    Reports(reports::Args),
+    /// Stop serving a post and its edits at once
+    Takedown(takedown::Args),
 }
 
 /// Runs the command that the process was started with.
@@ -33,6 +42,8 @@ pub fn run() -> ExitCode {
     let outcome = match command {
         Command::Serve(args) => serve::run(data, args),
         Command::Status(args) => status::run(&data, args),
+        Command::Reports(args) => reports::run(&data, args),
+        Command::Takedown(args) => takedown::run(&data, args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -41,4 +52,9 @@ pub fn run() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Parses a protocol value. People need the message, not the protocol's error code.
+fn explained<T: FromStr<Err = Rejection>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|rejection: Rejection| rejection.message.into_owned())
 }

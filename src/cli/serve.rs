@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::meshline::{Network, Rejection};
+use super::explained;
+use crate::meshline::Network;
 use crate::server::{PublicUrl, Server, Settings};
 
 #[derive(clap::Args)]
@@ -26,18 +26,28 @@ pub struct Args {
     /// How long new messages are kept, such as 90s, 12h or 30d
     #[arg(long, value_name = "DURATION", default_value_t = Settings::MESSAGE_RETENTION.into())]
     message_retention: humantime::Duration,
+    /// How long new posts and other events of channels are kept
+    #[arg(long, value_name = "DURATION", default_value_t = Settings::CHANNEL_RETENTION.into())]
+    channel_retention: humantime::Duration,
+    /// How many channels one WebSocket may subscribe to
+    #[arg(long, value_name = "N", default_value_t = Settings::SUBSCRIPTIONS_MAX)]
+    max_channel_subscriptions: usize,
     /// Lift the limits per address and per account, for tests and benchmarks
     #[arg(long)]
     no_rate_limit: bool,
 }
 
-/// Parses a protocol value. People need the message, not the protocol's error code.
-fn explained<T: FromStr<Err = Rejection>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|rejection: Rejection| rejection.message.into_owned())
-}
-
 pub fn run(data: PathBuf, args: Args) -> anyhow::Result<()> {
-    let Args { listen, network, public_url, message_retention, no_rate_limit } = args;
+    let settings = Settings {
+        data,
+        listen: args.listen,
+        network: args.network,
+        public_url: args.public_url,
+        message_retention: args.message_retention.into(),
+        channel_retention: args.channel_retention.into(),
+        subscriptions_max: args.max_channel_subscriptions,
+        rate_limits: !args.no_rate_limit,
+    };
     // A log that cannot be written is no reason to stop serving.
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     // The usual soft limit of 1,024 would cap connections. If it cannot be raised, the server keeps below it.
@@ -49,8 +59,7 @@ pub fn run(data: PathBuf, args: Args) -> anyhow::Result<()> {
         let watch = |kind| signal(kind).context("cannot watch for signals");
         let (mut terminate, mut interrupt) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?);
 
-        let (message_retention, rate_limits) = (message_retention.into(), !no_rate_limit);
-        let server = Server::start(Settings { data, listen, network, public_url, message_retention, rate_limits })?;
+        let server = Server::start(settings)?;
         tracing::info!("relay {} started", server.relay_id());
         _ = writeln!(io::stdout(), "listening on http://{}", server.address());
 

@@ -19,6 +19,7 @@ pub(crate) use self::request::Target;
 pub use self::request::{Request, Status};
 use self::socket::Connection;
 pub(crate) use self::socket::{Socket, answer};
+pub use crate::relay::Report;
 use crate::relay::{self, OpenError};
 
 /// How long to wait for a store that is held by another command, or by a relay that is starting or stopping.
@@ -54,7 +55,7 @@ pub fn run<T: DeserializeOwned>(folder: &Path, request: Request) -> Result<T, Er
     let outcome = match reach(folder, open)? {
         Reached::Relay(connection) => connection.ask(&request)?,
         Reached::Store(store) => {
-            let outcome = request.execute(&Target { store: &store, is_serving: false });
+            let outcome = request.execute(&Target { store: &store, observer: &(), is_serving: false });
             store.close().map_err(OpenError::from)?;
             outcome
         }

@@ -1,8 +1,11 @@
 //! What an operator can ask for, and what each request does.
 
-use relayline_engine::Store;
+use relayline_engine::{Sequence, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
+
+use crate::meshline::{ChannelId, Rejection};
+use crate::relay::{self, ChannelObserver};
 
 /// An operator command.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,11 +14,24 @@ use serde_json::{Value, to_value};
 pub enum Request {
     /// Answers with a [`Status`].
     Status,
+    /// Answers with the next few [`Report`](super::Report)s, oldest first. There are no more once it is empty.
+    Reports {
+        /// The number of the last one received.
+        after: Option<u64>,
+    },
+    /// Makes a post expire now, and answers with `()`.
+    Takedown {
+        /// The bytes of the channel's id.
+        channel: [u8; 16],
+        /// The post's sequence.
+        sequence: u64,
+    },
 }
 
 /// What a command works on. A folder that no relay has opened has neither a network nor an identity yet.
 pub(crate) struct Target<'a> {
     pub store: &'a Store,
+    pub observer: &'a dyn ChannelObserver,
     /// Whether this is the store of a running relay.
     pub is_serving: bool,
 }
@@ -39,18 +55,26 @@ impl Request {
     /// Whether it makes sense before a relay's first start. Other commands must not turn a typo into a new folder.
     pub(super) fn may_create_folder(&self) -> bool {
         match self {
-            Self::Status => false,
+            Self::Status | Self::Reports { .. } | Self::Takedown { .. } => false,
         }
     }
 
     /// Blocks until whatever it changes is durable.
     pub(super) fn execute(self, target: &Target) -> Outcome {
-        self.dispatch(target).map_err(|error| format!("{error:#}"))
+        self.dispatch(target).map_err(|error| match error.downcast::<Rejection>() {
+            Ok(rejection) => rejection.message.into_owned(),
+            Err(error) => format!("{error:#}"),
+        })
     }
 
     fn dispatch(self, target: &Target) -> anyhow::Result<Value> {
         Ok(match self {
             Self::Status => to_value(status(target)),
+            Self::Reports { after } => to_value(relay::list_reports(&target.store.snapshot(), after.map(Sequence))?),
+            Self::Takedown { channel, sequence } => {
+                relay::take_down(target.store, target.observer, ChannelId(channel), Sequence(sequence))?;
+                Ok(Value::Null)
+            }
         }?)
     }
 }

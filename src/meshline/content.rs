@@ -1,5 +1,7 @@
 //! Rules for people's text, media types and references to external content.
 
+use std::collections::HashSet;
+
 use mediatype::{MediaType, names};
 use url::Url;
 
@@ -14,11 +16,43 @@ pub fn is_blank(text: &str) -> bool {
 
 /// Whether a `Content-Type` means JSON in UTF-8.
 pub fn is_json_media_type(text: &str) -> bool {
-    MediaType::parse(text).is_ok_and(|media| {
-        let mut charsets = media.params.iter().filter(|(name, _)| *name == names::CHARSET);
-        media.essence() == mediatype::media_type!(APPLICATION / JSON)
-            && charsets.all(|(_, charset)| charset.unquoted_str().eq_ignore_ascii_case("utf-8"))
-    })
+    MediaType::parse(text)
+        .is_ok_and(|media| media.essence() == mediatype::media_type!(APPLICATION / JSON) && is_utf8(&media))
+}
+
+fn is_utf8(media: &MediaType) -> bool {
+    let mut charsets = media.params.iter().filter(|(name, _)| *name == names::CHARSET);
+    charsets.all(|(_, charset)| charset.unquoted_str().eq_ignore_ascii_case("utf-8"))
+}
+
+/// An optional text that may be empty, but not blank.
+pub(super) fn text<'a>(document: &'a Object, name: &str, bytes_max: usize) -> Result<Option<&'a str>> {
+    match document.optional(name, Object::string)? {
+        Some(text) if text.len() > bytes_max || (!text.is_empty() && is_blank(text)) => {
+            Err(Rejection::bad_request(format!("`{name}` must be at most {bytes_max} bytes, and not only whitespace")))
+        }
+        text => Ok(text),
+    }
+}
+
+/// Checks a document's `body` and `attachments`, where it has them.
+pub(super) fn check_body_and_attachments(document: &Object) -> Result<()> {
+    if let Some(body) = document.optional("body", Object::object)? {
+        if !MediaType::parse(body.string("content_type")?).is_ok_and(|media| is_utf8(&media)) {
+            return Err(Rejection::bad_request("a body's `content_type` must be a media type, in UTF-8"));
+        }
+        if is_blank(body.string("text")?) {
+            return Err(Rejection::bad_request("a body's `text` must not be blank"));
+        }
+    }
+    let mut hashes = HashSet::new();
+    for attachment in document.optional("attachments", Object::objects)?.unwrap_or_default() {
+        check_reference(attachment)?;
+        if !hashes.insert(attachment.string("hash")?) {
+            return Err(Rejection::bad_request("two attachments have the same `hash`"));
+        }
+    }
+    Ok(())
 }
 
 /// Checks a `ContentReference`, and returns its media type.

@@ -49,6 +49,7 @@ macro_rules! prefixed_id {
     };
 }
 
+prefixed_id!(ChannelId, "chan_", "`chan_…`: a digest of a channel's creator, host and nonce.");
 prefixed_id!(DeviceId, "dev_", "`dev_…`: a digest of a device's account and public keys.");
 prefixed_id!(MessageId, "msg_", "`msg_…`: chosen by the sender, and unique within its account.");
 

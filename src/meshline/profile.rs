@@ -1,6 +1,4 @@
-use super::{
-    AccountId, DeviceKey, DevicePublicKey, Network, Object, Rejection, Result, Timestamp, content, document, is_blank,
-};
+use super::{AccountId, DeviceKey, DevicePublicKey, Network, Object, Rejection, Result, Timestamp, content, document};
 
 const TYPE: &str = "meshline.profile";
 const BYTES_MAX: usize = 8 << 10;
@@ -44,21 +42,12 @@ impl<'a> Profile<'a> {
         }
         let verified = Self {
             account: network.account(profile.string("account")?)?,
-            nickname: text(profile, "nickname", NICKNAME_BYTES_MAX)?,
-            bio: text(profile, "bio", BIO_BYTES_MAX)?,
+            nickname: content::text(profile, "nickname", NICKNAME_BYTES_MAX)?,
+            bio: content::text(profile, "bio", BIO_BYTES_MAX)?,
             public_discovery: profile.boolean("public_discovery")?,
             updated_at: profile.timestamp("updated_at")?,
         };
         signer.verify_document(network, profile)?;
         Ok(verified)
-    }
-}
-
-fn text<'a>(profile: &'a Object, name: &str, bytes_max: usize) -> Result<Option<&'a str>> {
-    match profile.optional(name, Object::string)? {
-        Some(text) if text.len() > bytes_max || (!text.is_empty() && is_blank(text)) => {
-            Err(Rejection::bad_request(format!("`{name}` must be at most {bytes_max} bytes, and not only whitespace")))
-        }
-        text => Ok(text),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use relayline_engine::{Snapshot, Staged};
 
 use super::methods::Access;
+use super::topics::Wanted;
 use super::{Method, Relay, Session};
 use crate::meshline::{AccountId, Code, Object, Rejection, Result, Timestamp};
 
@@ -21,10 +22,14 @@ pub(super) enum Handler {
     Read(fn(&Call, &Object) -> Result<Vec<u8>>),
     /// Stages a transaction.
     Write(fn(&Call, &Object) -> Result<Commit>),
+    /// The same, for parameters in which `null` removes something. It checks where that is so.
+    Patch(fn(&Call, &Object) -> Result<Commit>),
     /// Proves an identity.
     Login(fn(&Call, &Object) -> Result<Session>),
     /// Checks the parameters of a read that may wait for the disk.
     Page(fn(&Call, &Object) -> Result<PageReader>),
+    /// Checks what a WebSocket wants to hear of.
+    Subscribe(fn(&Call, &Object) -> Result<Wanted>),
 }
 
 /// What is left to do once a handler has returned. It borrows nothing from the request.
@@ -37,6 +42,8 @@ pub enum Reply {
     Commit(Commit),
     /// Run this on a thread that may block.
     Page(PageRead),
+    /// Pass this to [`Relay::subscribe`], with the WebSocket's listener.
+    Subscribe(Wanted),
 }
 
 /// A read that has yet to happen.
@@ -98,12 +105,13 @@ impl Call<'_> {
     /// Runs the method's handler.
     pub fn run(self, params: &Object) -> Result<Reply> {
         // A login spends its nonce before it looks at anything else.
-        if !matches!(self.method.handler, Handler::Login(_)) {
+        if !matches!(self.method.handler, Handler::Login(_) | Handler::Patch(_)) {
             params.check_transmittable()?;
         }
         Ok(match self.method.handler {
             Handler::Read(read) => Reply::Ready(read(&self, params)?),
-            Handler::Write(write) => Reply::Commit(write(&self, params)?),
+            Handler::Subscribe(subscribe) => Reply::Subscribe(subscribe(&self, params)?),
+            Handler::Write(write) | Handler::Patch(write) => Reply::Commit(write(&self, params)?),
             Handler::Page(page) => {
                 Reply::Page(PageRead { reader: page(&self, params)?, session: self.session()?.clone() })
             }

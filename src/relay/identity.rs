@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::Call;
+use super::{Call, channels};
 use crate::meshline::{AccountKey, BASE_PATH, Descriptor, Object, Origin, Rejection, RelayId, Result, Timestamp};
 
 const NAME: &str = "Relayline";
@@ -60,12 +60,18 @@ pub(super) fn descriptor(call: &Call, _: &Object) -> Result<Vec<u8>> {
     let expires_at = Timestamp(call.now().0 / DESCRIPTOR_PERIOD * DESCRIPTOR_PERIOD) + DESCRIPTOR_LIFETIME;
     let mut cached = descriptor.lock().unwrap_or_else(PoisonError::into_inner);
     cached.take_if(|(signed_for, _)| *signed_for != expires_at);
-    let sign = || Descriptor::issue(&call.relay.network, key, &url.endpoints(), &[], expires_at).to_canonical();
+    let sign = || {
+        Descriptor::issue(&call.relay.network, key, &url.endpoints(), &[channels::CAPABILITY], expires_at)
+            .to_canonical()
+    };
     Ok(cached.get_or_insert_with(|| (expires_at, sign())).1.clone())
 }
 
 pub(super) fn info(call: &Call, _: &Object) -> Result<Vec<u8>> {
-    let limits = Object::new().with("message_retention", call.relay.message_retention.as_secs().cast_signed());
+    let limits = Object::new()
+        .with("message_retention", call.relay.message_retention.as_secs().cast_signed())
+        .with("channel_timeline_retention", call.relay.channel_retention.as_secs().cast_signed())
+        .with("max_channel_subscriptions", call.relay.subscriptions_max as i64);
     let info = Object::new().with("relay_id", call.relay.identity.id).with("name", NAME);
     Ok(info.with("server_time", call.now()).with("limits", limits).to_canonical())
 }

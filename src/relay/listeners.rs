@@ -6,43 +6,47 @@ use dashmap::{DashMap, Entry};
 use relayline_engine::{Sequence, Transaction};
 use tokio::sync::Notify;
 
+use super::topics::Subscription;
 use super::{Relay, Session};
-use crate::meshline::{AccountId, Code, Result};
+use crate::meshline::{AccountId, ChannelId, Code, Result};
 
-/// A change that an account's devices should fetch.
+/// A change that a device should fetch.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the notifications' names and parameters")]
 pub enum Hint {
     DeviceState { revision: i64 },
     Timeline { head: Sequence },
+    Channel { channel: ChannelId, head: Sequence },
 }
 
 impl Hint {
     /// The JSON-RPC notification.
     pub fn notification(self) -> String {
-        let (method, name, value) = match self {
-            Self::DeviceState { revision } => ("device.state.changed", "revision", i128::from(revision)),
-            Self::Timeline { head } => ("message.timeline.changed", "head", i128::from(head.0)),
+        let (subject, params) = match self {
+            Self::DeviceState { revision } => ("device.state", format!(r#""revision":{revision}"#)),
+            Self::Timeline { head } => ("message.timeline", format!(r#""head":{}"#, head.0)),
+            Self::Channel { channel, head } => {
+                ("channel.timeline", format!(r#""channel_id":"{channel}","head":{}"#, head.0))
+            }
         };
-        format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{{"{name}":{value}}}}}"#)
-    }
-
-    fn slot(self) -> usize {
-        match self {
-            Self::DeviceState { .. } => 0,
-            Self::Timeline { .. } => 1,
-        }
+        format!(r#"{{"jsonrpc":"2.0","method":"{subject}.changed","params":{{{params}}}}}"#)
     }
 }
 
+/// The latest hints about the account's device state and its timeline.
 type Slots = [Option<Hint>; 2];
 
 #[derive(Default)]
-struct Inbox {
+pub(super) struct Inbox {
     slots: Mutex<Slots>,
     filled: Notify,
 }
 
 impl Inbox {
+    pub fn wake(&self) {
+        self.filled.notify_one();
+    }
+
     fn update<T>(&self, change: impl FnOnce(&mut Slots) -> T) -> T {
         change(&mut self.slots.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -54,12 +58,12 @@ pub(super) struct Listeners(DashMap<AccountId, Vec<Arc<Inbox>>>);
 impl Listeners {
     /// Tells the account's listeners once the transaction is durable, even if nobody awaits it any more.
     pub fn announce(self: &Arc<Self>, tx: &mut Transaction, account: AccountId, hint: Hint) {
-        let listeners = self.clone();
+        let (listeners, slot) = (self.clone(), usize::from(matches!(hint, Hint::Timeline { .. })));
         // Hooks run in commit order, so the hint that is overwritten is always the older one.
         tx.on_commit(move || {
             for inbox in listeners.0.get(&account).as_deref().into_iter().flatten() {
-                inbox.update(|slots| slots[hint.slot()] = Some(hint));
-                inbox.filled.notify_one();
+                inbox.update(|slots| slots[slot] = Some(hint));
+                inbox.wake();
             }
         });
     }
@@ -69,16 +73,19 @@ impl Listeners {
 pub struct Listener {
     listeners: Arc<Listeners>,
     account: AccountId,
-    inbox: Arc<Inbox>,
+    pub(super) inbox: Arc<Inbox>,
+    /// In the order of their channels.
+    pub(super) subscriptions: Vec<Subscription>,
 }
 
 impl Listener {
-    /// Waits for hints, and takes the latest of each kind. Cancelling it loses none.
+    /// Waits for hints, and takes the latest of each kind and channel. Cancelling it loses none.
     ///
     /// Check the session before passing them on: a removal wakes the removed device's listeners too.
-    pub async fn hints(&self) -> impl Iterator<Item = Hint> + use<> {
+    pub async fn hints(&mut self) -> Vec<Hint> {
         self.inbox.filled.notified().await;
-        self.inbox.update(std::mem::take).into_iter().flatten()
+        let own = self.inbox.update(std::mem::take).into_iter().flatten();
+        own.chain(self.subscriptions.iter_mut().filter_map(Subscription::take_hint)).collect()
     }
 }
 
@@ -102,6 +109,6 @@ impl Relay {
         }
         let inbox = Arc::<Inbox>::default();
         inboxes.push(inbox.clone());
-        Ok(Listener { listeners: self.listeners.clone(), account: session.account, inbox })
+        Ok(Listener { listeners: self.listeners.clone(), account: session.account, inbox, subscriptions: Vec::new() })
     }
 }

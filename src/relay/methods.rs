@@ -2,14 +2,15 @@
 
 use std::num::NonZeroU32;
 
-use super::call::Handler::{self, Login, Page, Read, Write};
-use super::{auth, devices, identity, profiles, routes, send, sync};
+use super::call::Handler::{self, Login, Page, Patch, Read, Subscribe, Write};
+use super::channels::{manage, moderation, posts, read};
+use super::{auth, devices, identity, profiles, routes, send, sync, topics};
 
 /// One method of the protocol.
 pub struct Method {
     /// Its JSON-RPC name. With slashes for dots, it is also its HTTP path.
     pub name: &'static str,
-    /// Its HTTP verbs.
+    /// Its HTTP verbs, or none if it needs a WebSocket.
     pub verbs: &'static [&'static str],
     /// What a GET reads from its query.
     pub query: &'static [(&'static str, Param)],
@@ -22,7 +23,9 @@ pub struct Method {
 /// The type of a query parameter.
 #[derive(Clone, Copy)]
 pub enum Param {
+    /// Any string.
     Text,
+    /// In its shortest decimal form.
     Integer,
     /// Belongs to another form of the method, so ignoring it would answer a different question.
     Refused,
@@ -37,16 +40,21 @@ pub(super) enum Access {
     Either,
 }
 
-/// For methods that verify P-256 signatures, or leave something in memory.
+/// For methods that verify P-256 signatures, hold up other writes, or leave something behind that stays.
 const COSTLY: NonZeroU32 = NonZeroU32::new(5).unwrap();
 
 const GET: &[&str] = &["GET"];
 const POST: &[&str] = &["POST"];
 const PUT: &[&str] = &["PUT"];
+const PATCH: &[&str] = &["PATCH"];
+const DELETE: &[&str] = &["DELETE"];
 
 const BY_ACCOUNT: &[(&str, Param)] = &[("account", Param::Text)];
 const BY_MESSAGE: &[(&str, Param)] = &[("message_id", Param::Text)];
 const BY_POSITION: &[(&str, Param)] = &[("after", Param::Integer), ("limit", Param::Integer)];
+const BY_REVISION: &[(&str, Param)] = &[("channel_id", Param::Text), ("revision", Param::Integer)];
+const BY_BOUNDARY: &[(&str, Param)] =
+    &[("channel_id", Param::Text), ("before", Param::Integer), ("after", Param::Integer), ("limit", Param::Integer)];
 pub(super) const STATE_QUERY: &[(&str, Param)] = &[
     ("account", Param::Text),
     ("$type", Param::Refused),
@@ -74,6 +82,17 @@ static METHODS: &[Method] = {
         row("profile.resolve",         GET,  Device,  Read(profiles::resolve)).query(BY_ACCOUNT),
         row("account.route.publish",   PUT,  Account, Write(routes::publish)).costly(),
         row("account.route.resolve",   GET,  Public,  Read(routes::resolve)).query(BY_ACCOUNT),
+
+        row("channel.post",        PUT,    Device, Write(posts::post)),
+        row("channel.read",        GET,    Device, Page(read::read)).query(BY_BOUNDARY),
+        row("channel.post.edit",   PATCH,  Device, Patch(posts::edit)),
+        row("channel.post.delete", DELETE, Device, Write(posts::delete)),
+        row("channel.post.report", PUT,    Device, Write(moderation::report)),
+        row("channel.resolve",     GET,    Device, Read(manage::resolve)).query(BY_REVISION),
+        row("channel.create",      POST,   Device, Write(manage::create)).costly(),
+        row("channel.update",      PUT,    Device, Write(manage::update)),
+        row("channel.close",       DELETE, Device, Write(manage::close)).costly(),
+        row("channel.subscribe",   &[],    Device, Subscribe(topics::subscribe)).costly(),
     ]
 };
 

@@ -6,12 +6,14 @@
 
 mod auth;
 mod call;
+mod channels;
 mod credentials;
 mod devices;
 mod identity;
 mod listeners;
 mod methods;
 mod open;
+mod page;
 mod profiles;
 mod routes;
 mod send;
@@ -20,19 +22,23 @@ mod store;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod topics;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use relayline_engine::{Snapshot, Store};
+use tokio::sync::Notify;
 
 pub use self::call::{Answer, Call, Reply};
+pub use self::channels::moderation::{Report, list_reports, take_down, work_off_backlog};
+pub use self::channels::{ChannelChange, ChannelObserver};
 pub use self::identity::PublicUrl;
 pub use self::listeners::{Hint, Listener};
 pub use self::methods::{Method, Param};
 pub use self::open::{OpenError, Policy, open_store, store_path};
 pub use self::sessions::Session;
-use self::{credentials::SignatureCache, identity::Identity, listeners::Listeners, sessions::Sessions};
+use self::{credentials::SignatureCache, identity::Identity, listeners::Listeners, sessions::Sessions, topics::Topics};
 use crate::meshline::{Code, DEPTH_MAX, Network, Object, Rejection, Result, Timestamp};
 
 /// How far a client's clock may be from ours.
@@ -44,15 +50,31 @@ pub struct Relay {
     network: Network,
     identity: Identity,
     message_retention: Duration,
+    channel_retention: Duration,
+    subscriptions_max: usize,
     sessions: Sessions,
     signatures: SignatureCache,
     listeners: Arc<Listeners>,
+    topics: Arc<Topics>,
+    observer: Arc<dyn ChannelObserver>,
+    /// Rung when a deletion leaves edits to be removed later.
+    backlog: Arc<Notify>,
 }
 
 impl Relay {
     /// The store, for those who keep their own tables in it.
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// Has `observer` follow every change to a channel from now on.
+    pub fn observed_by(self, observer: Arc<dyn ChannelObserver>) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// Who follows the channels.
+    pub fn observer(&self) -> &dyn ChannelObserver {
+        &*self.observer
     }
 
     /// Frees expired challenges and sessions, and logs trouble with the store. Call it now and then.

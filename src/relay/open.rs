@@ -15,13 +15,33 @@ use crate::meshline::{AccountKey, Network, RelayId};
 
 const KEY_FORMAT: &str = "relayline-key-v1";
 const RETENTION_MAX: Duration = Duration::from_hours(24 * 36_525);
+/// Their ids have to fit in one WebSocket message.
+const SUBSCRIPTIONS_MAX: usize = 30_000;
 
 /// What the operator decides about a relay's rules.
 #[derive(Clone)]
 pub struct Policy {
+    /// The network that all signatures are bound to.
     pub network: Network,
+    /// Where clients reach the relay.
     pub url: PublicUrl,
+    /// How long messages are kept.
     pub message_retention: Duration,
+    /// How long the events of channels are kept.
+    pub channel_retention: Duration,
+    /// How many channels one connection may subscribe to.
+    pub subscriptions_max: usize,
+}
+
+impl Policy {
+    fn check(&self) -> Result<(), OpenError> {
+        for (of, retention) in [("message", self.message_retention), ("channel", self.channel_retention)] {
+            if retention.is_zero() || retention.subsec_nanos() != 0 || retention > RETENTION_MAX {
+                return Err(OpenError::Retention(of));
+            }
+        }
+        if self.subscriptions_max > SUBSCRIPTIONS_MAX { Err(OpenError::Subscriptions) } else { Ok(()) }
+    }
 }
 
 /// Why a relay could not start on a data folder.
@@ -29,8 +49,10 @@ pub struct Policy {
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum OpenError {
-    #[error("the message retention must be a whole number of seconds, from 1s to 100y")]
-    Retention,
+    #[error("the {0} retention must be a whole number of seconds, from 1s to 100y")]
+    Retention(&'static str),
+    #[error("a connection cannot be allowed more than {SUBSCRIPTIONS_MAX} channel subscriptions")]
+    Subscriptions,
     #[error(transparent)]
     Store(#[from] relayline_engine::Error),
     #[error("{path}: {cause}")]
@@ -62,10 +84,7 @@ pub fn open_store(folder: &Path) -> Result<Store, OpenError> {
 impl Relay {
     /// Opens a data folder, making it and the relay's key on first use.
     pub fn open(folder: &Path, policy: Policy) -> Result<Self, OpenError> {
-        let retention = policy.message_retention;
-        if retention.is_zero() || retention.subsec_nanos() != 0 || retention > RETENTION_MAX {
-            return Err(OpenError::Retention);
-        }
+        policy.check()?;
         // The store's lock comes first. Two first starts could otherwise each write a key.
         let store = open_store(folder)?;
         let (snapshot, path) = (store.snapshot(), folder.join("keys").join("relay.key"));
@@ -97,9 +116,14 @@ impl Relay {
             network: policy.network,
             identity: Identity::new(key, policy.url),
             message_retention: policy.message_retention,
+            channel_retention: policy.channel_retention,
+            subscriptions_max: policy.subscriptions_max,
             sessions: Sessions::new(),
             signatures: SignatureCache::new(),
             listeners: Arc::default(),
+            topics: Arc::default(),
+            observer: Arc::new(()),
+            backlog: Arc::default(),
         }
     }
 

@@ -1,16 +1,14 @@
 //! `message.send` and `message.delivery.status`. Delivery finishes inside the send, or nothing is written.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use relayline_engine::{Record, Transaction, UnixSeconds};
+use relayline_engine::Record;
 use sha2::{Digest, Sha256};
 
 use super::call::Commit;
 use super::credentials::Claim;
-use super::store::{Account, Receipt, certificates, mailbox};
-use super::{Call, Hint, Session, check_not_ahead, check_servable, now};
+use super::store::{Account, Receipt, mailbox};
+use super::{Call, Hint, check_not_ahead, check_servable, now};
 use crate::meshline::{Code, DeviceId, KeyBox, Object, Result, SendRequest, Timestamp};
 
 /// The oldest envelope that is still delivered.
@@ -74,7 +72,7 @@ pub fn send(call: &Call, params: &Object) -> Result<Commit> {
             relay.listeners.announce(tx, account, Hint::Timeline { head });
         }
         Receipt::new(digest, accepted_at).save(tx, session.account, envelope.message_id, deadline)?;
-        keep_certificate(tx, session, deadline)?;
+        session.keep_certificate(tx, deadline)?;
         Ok(Some(delivered(accepted_at)))
     }))
 }
@@ -89,16 +87,6 @@ fn canonical_boxes(boxes: &[KeyBox]) -> Result<Vec<(DeviceId, Vec<u8>)>> {
         Ok((key_box.device, canonical))
     };
     boxes.iter().map(canonical).collect()
-}
-
-/// Makes sure that pages can carry the sender's certificate for as long as they carry its message.
-fn keep_certificate(tx: &mut Transaction, session: &Arc<Session>, deadline: UnixSeconds) -> Result<()> {
-    let device = session.device()?;
-    if device.certificate_kept.load(Relaxed) < deadline.0 {
-        let (kept, session) = (certificates::keep(tx, device.id, deadline)?, session.clone());
-        tx.on_commit(move || session.device.iter().for_each(|device| device.certificate_kept.store(kept.0, Relaxed)));
-    }
-    Ok(())
 }
 
 pub fn status(call: &Call, params: &Object) -> Result<Vec<u8>> {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use quick_cache::sync::Cache;
-use relayline_engine::{Reader, Snapshot};
+use relayline_engine::{Reader, Snapshot, Transaction, UnixSeconds};
 
-use super::store::Account;
+use super::store::{Account, certificates};
 use super::{Relay, now};
 use crate::meshline::{AccountId, Code, DeviceId, DevicePublicKey, Object, Result, Timestamp, base64url, random_bytes};
 
@@ -67,6 +68,16 @@ impl Session {
     pub(super) fn check_at_home<'s>(&self, snapshot: &'s Snapshot) -> Result<&'s Account> {
         let home = self.check(snapshot)?.filter(|account| account.is_home(now(snapshot)));
         home.ok_or_else(|| Code::TargetNotLocal.because("the account has no current route to this relay"))
+    }
+
+    /// Makes sure that pages can carry the device's certificate for as long as they carry what it has signed.
+    pub(super) fn keep_certificate(self: &Arc<Self>, tx: &mut Transaction, deadline: UnixSeconds) -> Result<()> {
+        let device = self.device()?;
+        if device.certificate_kept.load(Relaxed) < deadline.0 {
+            let (kept, session) = (certificates::keep(tx, device.id, deadline)?, self.clone());
+            tx.on_commit(move || session.device.iter().for_each(|own| own.certificate_kept.store(kept.0, Relaxed)));
+        }
+        Ok(())
     }
 
     pub(super) fn expect_owner(&self, owner: AccountId) -> Result<()> {

@@ -68,6 +68,7 @@ impl Peer {
         match reply {
             Reply::Ready(answer) | Reply::Session(answer, _) => Ok(Some(answer)),
             Reply::Commit(commit) => commit.await,
+            Reply::Subscribe(_) => Err(Code::MethodNotFound.because("subscribing needs a WebSocket")),
             Reply::Page(page) => {
                 let service = self.service.clone();
                 let read = tokio::task::spawn_blocking(move || page.run(&service.relay)).await;

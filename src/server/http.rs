@@ -73,7 +73,8 @@ async fn route(peer: &Arc<Peer>, request: Request<Incoming>) -> Result<Response>
     };
     let method = Method::at(path).ok_or_else(|| Code::MethodNotFound.because("no method has this path"))?;
     if !method.verbs.contains(&request.method().as_str()) {
-        return Err(Code::MethodNotFound.because(format!("{} takes {}", method.name, method.verbs.join(" or "))));
+        let way = if method.verbs.is_empty() { "a WebSocket".into() } else { method.verbs.join(" or ") };
+        return Err(Code::MethodNotFound.because(format!("{} takes {way}", method.name)));
     }
     let (head, body) = request.into_parts();
     call(peer, method, &head, body).await.map(success)

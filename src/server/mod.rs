@@ -11,6 +11,7 @@
 //! ```
 
 mod accept;
+mod chores;
 mod http;
 mod limits;
 mod operator;
@@ -51,6 +52,10 @@ pub struct Settings {
     pub public_url: Option<PublicUrl>,
     /// How long messages are kept.
     pub message_retention: Duration,
+    /// How long the events of channels are kept.
+    pub channel_retention: Duration,
+    /// How many channels one WebSocket may subscribe to.
+    pub subscriptions_max: usize,
     /// Whether the limits per address and per account apply.
     pub rate_limits: bool,
 }
@@ -60,6 +65,10 @@ impl Settings {
     pub const LISTEN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 4200));
     /// The default of [`Self::message_retention`].
     pub const MESSAGE_RETENTION: Duration = Duration::from_hours(30 * 24);
+    /// The default of [`Self::channel_retention`].
+    pub const CHANNEL_RETENTION: Duration = Duration::from_hours(365 * 24);
+    /// The default of [`Self::subscriptions_max`].
+    pub const SUBSCRIPTIONS_MAX: usize = 256;
 
     /// The defaults, for a data folder.
     pub fn new(data: impl Into<PathBuf>) -> Self {
@@ -69,6 +78,8 @@ impl Settings {
             network: Network::default(),
             public_url: None,
             message_retention: Self::MESSAGE_RETENTION,
+            channel_retention: Self::CHANNEL_RETENTION,
+            subscriptions_max: Self::SUBSCRIPTIONS_MAX,
             rate_limits: true,
         }
     }
@@ -153,7 +164,16 @@ fn run(
     stop: CancellationToken,
     started: &mpsc::Sender<(SocketAddr, RelayId)>,
 ) -> Result<(), Error> {
-    let Settings { data, listen, network, public_url, message_retention, rate_limits } = settings;
+    let Settings {
+        data,
+        listen,
+        network,
+        public_url,
+        message_retention,
+        channel_retention,
+        subscriptions_max,
+        rate_limits,
+    } = settings;
     if public_url.is_none() && !listen.ip().to_canonical().is_loopback() {
         return Err(Error::Exposed(listen));
     }
@@ -166,7 +186,7 @@ fn run(
     let (listener, address) =
         runtime.block_on(async { accept::bind(listen) }).map_err(|cause| Error::Listen { address: listen, cause })?;
     let url = public_url.or_else(|| format!("https://{address}").parse().ok()).ok_or(Error::Unnameable(address))?;
-    let policy = Policy { network, url, message_retention };
+    let policy = Policy { network, url, message_retention, channel_retention, subscriptions_max };
     let relay = control::open_in_turn(&data, || Relay::open(&data, policy.clone()))?;
     let service = Arc::new(Service::new(relay, rate_limits));
     match runtime.block_on(async { control::Socket::bind(&data) }) {
@@ -178,6 +198,8 @@ fn run(
             tracing::warn!("operator commands will need the relay stopped: cannot make their socket: {cause}")
         }
     }
+    runtime.spawn(service.relay.spread_hints());
+    runtime.spawn(chores::work_off_backlogs(service.clone()));
 
     _ = started.send((address, service.relay.id()));
     runtime.block_on(accept::serve(&service, listener, &stop));

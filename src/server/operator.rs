@@ -22,7 +22,8 @@ pub async fn serve(socket: Socket, service: Arc<Service>) {
                 let service = service.clone();
                 // An error here is the command's to report: it has gone away, or never spoke.
                 commands.spawn_blocking(move || {
-                    _ = control::answer(stream, &Target { store: service.relay.store(), is_serving: true });
+                    let (store, observer) = (service.relay.store(), service.relay.observer());
+                    _ = control::answer(stream, &Target { store, observer, is_serving: true });
                 });
             }
             Err(error) => {

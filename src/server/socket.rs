@@ -22,7 +22,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::accept::Peer;
 use super::rpc;
-use crate::meshline::{MESSAGE_BYTES_MAX, Result};
+use crate::meshline::{Code, MESSAGE_BYTES_MAX, Result};
 use crate::relay::{Answer, Hint, Listener, Reply, Session};
 
 /// Every idle socket holds one. The library's default is 128 KiB.
@@ -80,38 +80,40 @@ impl Socket<'_> {
         while closing.is_none() || load > 0 || !self.unsent.is_empty() {
             // Answers that are ready together leave in one write, and nothing more is taken on until they have left.
             tokio::select! {
-                biased;
-                () = &mut stop, if closing.is_none() => closing = Some(CloseCode::Away),
-                Some((id, weight, outcome)) = waiting.next() => {
-                    load -= weight;
-                    self.answer(&id, outcome);
-                }
-                () = ready(()), if !self.unsent.is_empty() => timeout(WRITE_TIMEOUT, self.flush()).await.ok()?.ok()?,
-                _ = pings.tick() => {
-                    idle_periods = if self.confirm_session() { 0 } else { idle_periods + 1 };
-                    closing = closing.or((idle_periods > IDLE_PERIODS_MAX).then_some(CloseCode::Policy));
-                    self.queue(OpCode::Control(Control::Ping), &[]);
-                }
-                hints = next_hints(self.listener.as_ref()) => {
-                    if self.confirm_session() {
-                        hints.for_each(|hint| self.queue(OpCode::Data(Data::Text), &[hint.notification().as_bytes()]));
-                    }
-                }
-                message = self.stream.next(), if closing.is_none() && load < LOAD_MAX => match message? {
-                    Ok(Message::Text(text)) => {
-                        idle_periods = 0;
-                        if let Some((id, reply)) = self.request(&text) {
-                            let weight = if matches!(reply, Reply::Page(_)) { PAGE_LOAD } else { 1 };
-                            load += weight;
-                            waiting.push(async move { (id, weight, peer.finish(reply).await) });
-                        }
-                    }
-                    Ok(Message::Close(_)) => return Some(CloseCode::Normal),
-                    Ok(Message::Binary(_)) => closing = Some(CloseCode::Unsupported),
-                    Ok(_) => {}
-                    Err(error) => closing = Some(close_code(&error)?),
-                },
+                            biased;
+                            () = &mut stop, if closing.is_none() => closing = Some(CloseCode::Away),
+                            Some((id, weight, outcome)) = waiting.next() => {
+                                load -= weight;
+                                self.answer(&id, outcome);
+                            }
+                            () = ready(()), if !self.unsent.is_empty() => timeout(WRITE_TIMEOUT, self.flush()).await.ok()?.ok()?,
+                            _ = pings.tick() => {
+                                idle_periods = if self.confirm_session() { 0 } else { idle_periods + 1 };
+                                closing = closing.or((idle_periods > IDLE_PERIODS_MAX).then_some(CloseCode::Policy));
+                                self.queue(OpCode::Control(Control::Ping), &[]);
+                            }
+                            hints = next_hints(self.listener.as_mut()) => {
+                                if self.confirm_session() {
+                                    for hint in hints {
+            self.queue(OpCode::Data(Data::Text), &[hint.notification().as_bytes()]);
             }
+                                }
+                            }
+                            message = self.stream.next(), if closing.is_none() && load < LOAD_MAX => match message? {
+                                Ok(Message::Text(text)) => {
+                                    idle_periods = 0;
+                                    if let Some((id, reply)) = self.request(&text) {
+                                        let weight = if matches!(reply, Reply::Page(_)) { PAGE_LOAD } else { 1 };
+                                        load += weight;
+                                        waiting.push(async move { (id, weight, peer.finish(reply).await) });
+                                    }
+                                }
+                                Ok(Message::Close(_)) => return Some(CloseCode::Normal),
+                                Ok(Message::Binary(_)) => closing = Some(CloseCode::Unsupported),
+                                Ok(_) => {}
+                                Err(error) => closing = Some(close_code(&error)?),
+                            },
+                        }
         }
         closing
     }
@@ -125,6 +127,10 @@ impl Socket<'_> {
             Ok(Reply::Ready(answer)) => Ok(Some(answer)),
             // The answer is queued before the loop looks at the listener, so it precedes every notification.
             Ok(Reply::Session(answer, session)) => self.bind(session).map(|()| Some(answer)),
+            Ok(Reply::Subscribe(wanted)) => match &mut self.listener {
+                Some(listener) => self.peer.service.relay.subscribe(listener, wanted).map(|()| None),
+                None => Err(Code::Unauthorized.because("the connection's session has ended")),
+            },
             Ok(reply) => return Some((id, reply)),
             Err(rejection) => Err(rejection),
         };
@@ -175,7 +181,7 @@ impl Socket<'_> {
     }
 }
 
-async fn next_hints(listener: Option<&Listener>) -> impl Iterator<Item = Hint> + use<> {
+async fn next_hints(listener: Option<&mut Listener>) -> Vec<Hint> {
     match listener {
         Some(listener) => listener.hints().await,
         None => pending().await,

@@ -57,6 +57,29 @@ impl<'a> Object<'a> {
         self.position(name).ok().map(|index| self.members.remove(index).1)
     }
 
+    /// Takes several members out.
+    #[must_use]
+    pub fn without(mut self, names: &[&str]) -> Self {
+        self.members.retain(|(name, _)| !names.contains(&&**name));
+        self
+    }
+
+    /// The result of an incremental edit: `null` removes a member, and any other value replaces it whole.
+    #[must_use]
+    pub fn patched(&self, patch: &Self) -> Self {
+        let mut members = [&patch.members[..], &self.members].concat();
+        // A stable sort merges the two runs in linear time, and leaves the patch's member first in each pair.
+        members.sort_by(|left, right| utf16_order(&left.0, &right.0));
+        members.dedup_by(|later, earlier| later.0 == earlier.0);
+        members.retain(|(_, value)| *value != Json::Null);
+        Self { members }
+    }
+
+    /// Whether it has no members.
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
     fn position(&self, name: &str) -> Result<usize, usize> {
         self.members.binary_search_by(|member| utf16_order(&member.0, name))
     }

@@ -6,6 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{Account, MAILBOX_SPACE, damaged};
 use crate::meshline::{AccountId, Code, DeviceId, Envelope, Result, Timestamp};
+use crate::relay::page::Item;
 
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
@@ -55,7 +56,7 @@ pub fn encode(
 
 /// A record as one device sees it.
 pub struct Entry<'a> {
-    pub signer: DeviceId,
+    signer: DeviceId,
     sequence: Sequence,
     opening: &'a [u8],
     key_box: &'a [u8],
@@ -76,16 +77,21 @@ impl<'a> Entry<'a> {
         split().ok_or_else(|| damaged("message"))
     }
 
-    /// The most that [`Self::write`] and a comma take.
-    pub fn bytes_max(&self) -> usize {
-        self.opening.len() + self.key_box.len() + r#","sequence":18446744073709551615},"#.len()
-    }
-
     /// Appends the `MessageTimelineEntry`.
     pub fn write(&self, page: &mut Vec<u8>) {
         let mut digits = itoa::Buffer::new();
         for part in [self.opening, self.key_box, br#","sequence":"#, digits.format(self.sequence.0).as_bytes(), b"}"] {
             page.extend_from_slice(part);
         }
+    }
+}
+
+impl Item for Entry<'_> {
+    fn signer(&self) -> DeviceId {
+        self.signer
+    }
+
+    fn bytes_max(&self) -> usize {
+        self.opening.len() + self.key_box.len() + r#","sequence":18446744073709551615},"#.len()
     }
 }

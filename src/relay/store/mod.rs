@@ -2,7 +2,12 @@
 
 mod account;
 pub mod certificates;
+mod channel;
+pub mod edits;
+pub mod events;
 pub mod mailbox;
+mod post;
+pub mod reports;
 mod rows;
 mod state;
 
@@ -10,6 +15,8 @@ use relayline_engine::{Snapshot, Table, UnixSeconds};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 pub use self::account::{Account, AccountDraft, Device, Slot};
+pub use self::channel::Channel;
+pub use self::post::{LivePost, PostIdentity, PostKey, PostReceipt};
 pub use self::rows::{Founding, Receipt, StoredProfile, StoredRoute};
 pub use self::state::StoredState;
 use crate::meshline::{AccountId, Code, Rejection, Result, Timestamp};
@@ -26,8 +33,18 @@ const ROUTES: Table = Table(5);
 const PROFILES: Table = Table(6);
 const CERTIFICATES: Table = Table(7);
 const RECEIPTS: Table = Table(8);
+const CHANNELS: Table = Table(9);
+const POST_RECEIPTS: Table = Table(10);
+const POSTS: Table = Table(11);
+const EDITS: Table = Table(12);
+const BACKLOGS: Table = Table(13);
+const REPORTERS: Table = Table(14);
 
 const MAILBOX_SPACE: u8 = 0;
+const EVENT_SPACE: u8 = 1;
+const DESCRIPTOR_SPACE: u8 = 2;
+const POST_STATE_SPACE: u8 = 3;
+const REPORT_SPACE: u8 = 4;
 
 /// Views a value in place.
 fn view<'s, T>(snapshot: &'s Snapshot, table: Table, key: &[u8]) -> Result<Option<&'s T>>

@@ -30,7 +30,7 @@ fn a_folder_keeps_one_private_identity_on_one_network() {
 fn an_unusable_retention_creates_nothing() {
     let parent = tempfile::tempdir().unwrap();
     for retention in [Duration::ZERO, Duration::from_millis(1500), Duration::MAX] {
-        assert!(matches!(Relay::open(&parent.path().join("data"), policy(retention)), Err(OpenError::Retention)));
+        assert!(matches!(Relay::open(&parent.path().join("data"), policy(retention)), Err(OpenError::Retention(_))));
     }
     assert_eq!(fs::read_dir(&parent).unwrap().count(), 0);
 }

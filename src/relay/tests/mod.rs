@@ -33,8 +33,9 @@ impl User {
     }
 }
 
-fn policy(message_retention: Duration) -> Policy {
-    Policy { network: Network::default(), url: "https://chat.example".parse().unwrap(), message_retention }
+fn policy(retention: Duration) -> Policy {
+    let (network, url) = (Network::default(), "https://chat.example".parse().unwrap());
+    Policy { network, url, message_retention: retention, channel_retention: retention, subscriptions_max: 2 }
 }
 
 impl World {
@@ -65,6 +66,7 @@ impl World {
             Reply::Ready(answer) | Reply::Session(answer, _) => answer,
             Reply::Commit(commit) => commit.wait()?.unwrap_or_else(|| b"{}".into()),
             Reply::Page(page) => page.run(&self.relay)?,
+            Reply::Subscribe(_) => panic!("subscribing needs a listener"),
         };
         // Every answer must survive the longest and deepest wrapping that it can get.
         let id = "\\u0000".repeat(128);

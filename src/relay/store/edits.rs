@@ -1,0 +1,56 @@
+//! Which events are a post's edits, and their removal with it.
+//!
+//! A post may have more edits than one transaction can remove. Those left over are its *backlog*: pages leave them out
+//! from the commit that ends the post, and later commits remove them a batch at a time.
+
+use relayline_engine::{Sequence, Snapshot, Transaction, UnixSeconds};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::{BACKLOGS, Channel, EDITS, PostKey, damaged, events};
+use crate::meshline::Result;
+
+/// A batch holds up other writes for about a millisecond, and logs at most 1 MiB however scattered it is.
+pub const BATCH: usize = 1024;
+
+pub(super) fn add(tx: &mut Transaction, post: PostKey, edit: Sequence, deadline: UnixSeconds) -> Result<()> {
+    Ok(tx.put_until(EDITS, &post.with(&edit.0.to_be_bytes()), &[], deadline)?)
+}
+
+/// Makes all edits of a post unreadable.
+pub(super) fn remove(tx: &mut Transaction, post: PostKey) -> Result<()> {
+    if remove_batch(tx, post, &[])? {
+        Channel::get(tx, post.channel())?.count_backlogs(tx, 1)?;
+    }
+    Ok(())
+}
+
+/// Whether the post is gone, although some of its edits are still records.
+pub fn are_hidden(snapshot: &Snapshot, post: PostKey) -> Result<bool> {
+    Ok(snapshot.get(BACKLOGS, post.as_bytes())?.is_some())
+}
+
+/// Removes a batch of some backlog, and says whether there was one.
+pub fn work_off_backlog(tx: &mut Transaction) -> Result<bool> {
+    let Some((post, start)) = tx.scan(BACKLOGS, &[]).next().transpose()? else { return Ok(false) };
+    let (post, start) = (PostKey::read_from_bytes(post).map_err(|_| damaged("backlog"))?, start.to_vec());
+    if !remove_batch(tx, post, &start)? {
+        tx.delete(BACKLOGS, post.as_bytes())?;
+        Channel::get(tx, post.channel())?.count_backlogs(tx, -1)?;
+    }
+    Ok(true)
+}
+
+/// Removes a batch from the edit whose key ends in `start`. If more are left, notes where to go on, and says so.
+fn remove_batch(tx: &mut Transaction, post: PostKey, start: &[u8]) -> Result<bool> {
+    let batch = tx.scan(EDITS, post.as_bytes()).starting_at(&post.with(start)).take(BATCH + 1).map(|entry| {
+        let digits = entry?.0.last_chunk().ok_or_else(|| damaged("list of edits"))?;
+        Ok(Sequence(u64::from_be_bytes(*digits)))
+    });
+    let mut batch: Vec<_> = batch.collect::<Result<_>>()?;
+    let next = if batch.len() > BATCH { batch.pop() } else { None };
+    tx.remove_all(events::of(post.channel()), batch)?;
+    if let Some(next) = next {
+        tx.put(BACKLOGS, post.as_bytes(), &next.0.to_be_bytes())?;
+    }
+    Ok(next.is_some())
+}
