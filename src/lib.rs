@@ -1,6 +1,7 @@
 //! A Meshline relay and chat-history server.
 
 pub mod cli;
+pub mod client;
 pub mod control;
 pub mod meshline;
 pub mod relay;

@@ -1,5 +1,9 @@
 //! The command line, with a file for each subcommand.
 
+mod bench;
+mod client;
+mod demo;
+mod output;
 mod reports;
 mod serve;
 mod status;
@@ -34,6 +38,12 @@ enum Command {
     Reports(reports::Args),
     /// Stop serving a post and its edits at once
     Takedown(takedown::Args),
+    /// Show a throwaway relay and two accounts at work
+    Demo(demo::Args),
+    /// Send and read encrypted messages
+    Client(client::Args),
+    /// Measure a relay on this machine with signed traffic
+    Bench(bench::Args),
 }
 
 /// Runs the command that the process was started with.
@@ -44,9 +54,13 @@ pub fn run() -> ExitCode {
         Command::Status(args) => status::run(&data, args),
         Command::Reports(args) => reports::run(&data, args),
         Command::Takedown(args) => takedown::run(&data, args),
+        Command::Demo(args) => block_on(demo::run(args)),
+        Command::Client(args) => block_on(client::run(&data, args)),
+        Command::Bench(args) => block_on(bench::run(&data, args)),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::was_closed(&error) => ExitCode::SUCCESS,
         Err(error) => {
             _ = writeln!(io::stderr(), "relayline: {error:#}");
             ExitCode::FAILURE
@@ -57,4 +71,12 @@ pub fn run() -> ExitCode {
 /// Parses a protocol value. People need the message, not the protocol's error code.
 fn explained<T: FromStr<Err = Rejection>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|rejection: Rejection| rejection.message.into_owned())
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // An interrupted command does not wait for its blocking work.
+    runtime.shutdown_background();
+    outcome
 }

@@ -1,0 +1,61 @@
+//! A relay in a process of its own, so that its processor time can be told from the generator's.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, bail};
+use tempfile::TempDir;
+
+use crate::client::Address;
+use crate::meshline::Network;
+
+pub struct ChildRelay {
+    process: Child,
+    folder: TempDir,
+}
+
+impl ChildRelay {
+    /// Starts it in a temporary folder on the file system that `data` is on, or would be made on.
+    pub fn start(data: &Path, network: &Network) -> anyhow::Result<(Address, Self)> {
+        let data = std::path::absolute(data)?;
+        let parent = data.ancestors().find(|folder| folder.is_dir()).unwrap_or(&data);
+        let folder = TempDir::with_prefix_in("relayline-bench-", parent)
+            .with_context(|| format!("cannot make a folder in {parent:?}; choose another place with --data"))?;
+        let process = Command::new(env::current_exe()?)
+            .args(["serve", "--no-rate-limit", "--listen", "127.0.0.1:0", "--network", &network.to_string(), "--data"])
+            .arg(folder.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(fs::File::create(folder.path().join("log"))?)
+            .spawn()
+            .context("cannot start a relay")?;
+        let mut relay = Self { process, folder };
+
+        let mut line = String::new();
+        BufReader::new(relay.process.stdout.as_mut().expect("it is piped")).read_line(&mut line)?;
+        let Some(address) = line.trim_end().strip_prefix("listening on ") else {
+            bail!("the relay did not start: {}", fs::read_to_string(relay.folder.path().join("log"))?.trim_end());
+        };
+        Ok((address.parse()?, relay))
+    }
+
+    /// User and system time of all its threads so far, where the system tells.
+    pub fn processor_time(&self) -> Option<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).ok()?;
+        // The name in brackets may hold spaces. `utime` and `stime` are the 12th and 13th fields after it.
+        let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        let ticks = fields.map(|field| field.parse::<u64>().ok()).sum::<Option<u64>>()?;
+        Some(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
+    }
+}
+
+impl Drop for ChildRelay {
+    fn drop(&mut self) {
+        // Its data is about to be removed, so there is nothing to shut down gracefully for.
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}

@@ -1,0 +1,128 @@
+//! `relayline bench`.
+
+mod child;
+mod report;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::RangedU64ValueParser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::child::ChildRelay;
+use self::report::{Report, Run, Work};
+use super::explained;
+use super::output::{Output, remark};
+use crate::client::load::{Measurement, Population, Shape, Workload};
+use crate::client::{Address, Error, Remote, Transport};
+use crate::meshline::{Code, Envelope, Network};
+
+const PAGE_LIMIT: u32 = 100;
+/// Requests are built beforehand and held in memory.
+const PREPARED_BYTES_MAX: usize = 2 << 30;
+/// Headers, key box and grant, roughly.
+const REQUEST_OVERHEAD_BYTES: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Measure a relay that runs on loopback with --no-rate-limit; it keeps what is sent [default: start one]
+    #[arg(long, value_name = "URL")]
+    relay: Option<Address>,
+    /// The relay's Meshline network
+    #[arg(long, value_name = "CONTEXT", default_value_t, value_parser = explained::<Network>)]
+    network: Network,
+    /// Messages to send over each transport
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = between(1, 10_000_000))]
+    count: usize,
+    /// Pages of 100 to read over each transport
+    #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = between(0, 10_000_000))]
+    pages: usize,
+    /// The size of an envelope
+    #[arg(long, value_name = "BYTES", default_value_t = 1024, value_parser = between(512, Envelope::BYTES_MAX as u64))]
+    size: usize,
+    /// Connections, each with a sending account and one request in flight
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = between(1, 256))]
+    connections: usize,
+    /// Receiving accounts
+    #[arg(long, value_name = "N", default_value_t = 512, value_parser = between(1, 100_000))]
+    accounts: usize,
+    /// How many accounts each sender writes to, each with its own grant
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = between(1, 100_000))]
+    contacts: usize,
+    /// Measure one transport only
+    #[arg(long, value_parser = ["http", "ws"])]
+    transport: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    (least..=most).into()
+}
+
+pub async fn run(data: &Path, args: Args) -> anyhow::Result<()> {
+    let prepared_bytes = args.count * (args.size + REQUEST_OVERHEAD_BYTES);
+    ensure!(prepared_bytes <= PREPARED_BYTES_MAX, "the requests would take over 2 GiB; lower --count or --size");
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (address, child) = match &args.relay {
+        Some(address) if address.is_loopback() => (address.clone(), None),
+        Some(address) => bail!("{address} is not a loopback address; bench loads only this machine"),
+        None => ChildRelay::start(data, &args.network).map(|(address, child)| (address, Some(child)))?,
+    };
+    // Returning, unlike dying of the signal, stops the child and removes its folder.
+    let report = tokio::select! {
+        report = measure(address, child.as_ref(), &args) => report.map_err(explain_rate_limit)?,
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+    };
+    report.print(args.output).map_err(|error| Error::Output(error).into())
+}
+
+fn explain_rate_limit(error: anyhow::Error) -> anyhow::Error {
+    let limited = error.downcast_ref().and_then(Error::code) == Some(Code::RateLimited);
+    if limited { error.context("start the relay with --no-rate-limit") } else { error }
+}
+
+async fn measure(address: Address, child: Option<&ChildRelay>, args: &Args) -> anyhow::Result<Report> {
+    let shape =
+        Shape { connections: args.connections, accounts: args.accounts, contacts: args.contacts.min(args.accounts) };
+    let transports = [Transport::Http, Transport::WebSocket].into_iter();
+    let transports =
+        transports.filter(|transport| args.transport.as_ref().is_none_or(|only| only == transport.scheme()));
+    if cfg!(debug_assertions) {
+        remark("This is a debug build; build with --release for figures that mean something.");
+    }
+
+    remark(format_args!("Registering {} accounts.", shape.connections + shape.accounts));
+    let mut population = Population::register(&Remote::discover(address, args.network.clone()).await?, shape).await?;
+    let signature_time = population.signature_time(args.size);
+
+    let mut runs = Vec::new();
+    for transport in transports.clone() {
+        remark(format_args!("Signing {} messages, then sending them over {}.", args.count, transport.scheme()));
+        let (measurement, relay_time) = timed(population.sends(transport, args.count, args.size).await?, child).await?;
+        runs.push(Run { work: Work::Send, transport, measurement, relay_time });
+    }
+    for transport in transports.filter(|_| args.pages > 0) {
+        remark(format_args!("Reading {} pages over {}.", args.pages, transport.scheme()));
+        let pages = population.pages(transport, args.pages, PAGE_LIMIT).await?;
+        let (measurement, relay_time) = timed(pages.workload, child).await?;
+        runs.push(Run {
+            work: Work::Sync { records_per_page: pages.records_per_page },
+            transport,
+            measurement,
+            relay_time,
+        });
+    }
+    Ok(Report { shape, envelope_bytes: args.size, signature_time, runs })
+}
+
+/// Runs a workload, and finds the processor time that the relay spent meanwhile.
+async fn timed(mut workload: Workload, child: Option<&ChildRelay>) -> anyhow::Result<(Measurement, Option<Duration>)> {
+    let processor_time = || child.and_then(ChildRelay::processor_time);
+    let before = processor_time();
+    let (measurement, _workload) = tokio::task::spawn_blocking(move || (workload.run(), workload)).await?;
+    let spent = processor_time().zip(before).map(|(after, before)| after - before);
+    Ok((measurement.context("the measurement failed")?, spent))
+}

@@ -1,0 +1,71 @@
+//! What `sync` and `follow` print.
+
+use std::io;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::{Output, remark};
+use crate::client::{Event, Message, MessageKind};
+use crate::meshline::{AccountId, Object, Timestamp};
+
+/// The last second of the year 9999, beyond which dates cannot be formatted.
+const SECONDS_MAX: i64 = 253_402_300_799;
+
+pub fn show(event: Event, own: AccountId, output: Output) -> io::Result<()> {
+    let named = |event| Object::new().with("event", event);
+    let (text, object) = match event {
+        Event::Message(message) => return output.item(as_text(&message, own), &as_json(&message)),
+        Event::Skipped { sequence, reason } => (
+            format!("Skipped record {sequence}: {}.", reason.escape_debug()),
+            named("skipped").with("sequence", sequence).with("reason", reason),
+        ),
+        Event::Gap => ("Some messages expired on the relay before this device read them.".into(), named("gap")),
+        Event::Live => ("Waiting for messages.".into(), named("live")),
+        Event::Offline(reason) => (format!("Reconnecting: {reason}."), named("offline").with("reason", reason)),
+    };
+    if output.json {
+        return output.item(text, &object);
+    }
+    remark(text);
+    Ok(())
+}
+
+/// The text is indented, so that no line of it can pass for the heading of another message.
+fn as_text(message: &Message, own: AccountId) -> String {
+    let peer = if message.from == own { format!("to {}", message.to) } else { format!("from {}", message.from) };
+    let label = match message.kind {
+        MessageKind::Direct => "",
+        MessageKind::Consent => " (agrees to be a contact)",
+        MessageKind::Request => " (contact request; a reply accepts)",
+    };
+    let mut text = format!("{} {peer}{label}", format_time(message.accepted_at));
+    if message.attachments > 0 {
+        text += &format!(" (attachments not shown: {})", message.attachments);
+    }
+    text.extend(message.text.iter().flat_map(|text| text.lines()).flat_map(|line| ["\n  ", line]));
+    text
+}
+
+fn as_json(message: &Message) -> Object<'_> {
+    Object::new()
+        .with("event", "message")
+        .with("kind", kind_name(message.kind))
+        .with("sequence", message.sequence)
+        .with("message_id", message.message_id)
+        .with("from", message.from)
+        .with("to", message.to)
+        .with("accepted_at", message.accepted_at)
+        .with_optional("text", message.text.as_deref())
+        .with_optional("attachments", (message.attachments > 0).then_some(message.attachments as i64))
+}
+
+pub fn kind_name(kind: MessageKind) -> &'static str {
+    match kind {
+        MessageKind::Direct => "direct",
+        MessageKind::Consent => "consent",
+        MessageKind::Request => "request",
+    }
+}
+
+pub fn format_time(time: Timestamp) -> impl std::fmt::Display {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(time.0.clamp(0, SECONDS_MAX) as u64))
+}

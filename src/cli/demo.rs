@@ -1,0 +1,93 @@
+//! `relayline demo`: the real relay and the real client, in one process and a temporary folder.
+
+use std::fmt::Display;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+
+use super::output::Output;
+use crate::client::{Event, Messenger, Recipient, Remote, Session, Transport};
+use crate::meshline::{Network, Object};
+use crate::server::{Server, Settings};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(Args { output }: Args) -> anyhow::Result<()> {
+    let step = |title: &str, detail: &dyn Display| {
+        let object = Object::new().with("step", title).with("detail", detail.to_string());
+        output.report(format_args!("{title}\n    {detail}"), &object)
+    };
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let folder = |name| scratch.path().join(name);
+
+    let server = start(&folder("relay"), (Ipv4Addr::LOCALHOST, 0).into())?;
+    let relay = Remote::discover(format!("http://{}", server.address()).parse()?, Network::default()).await?;
+    step("A relay starts in a temporary folder.", &relay.address)?;
+
+    let mut alice = Messenger::create(&folder("alice"), &relay).await?;
+    let alice_id = alice.identity().device.account();
+    step("Alice makes an account.", &alice_id)?;
+    let mut bob = Messenger::create(&folder("bob"), &relay).await?;
+    step("Bob makes one too.", &bob.identity().device.account())?;
+    let phone = bob.add_device(&folder("phone"), false).await?;
+    step("He adds a phone, which stays switched off.", &phone.device.id())?;
+
+    let invitation = bob.identity().invite(Duration::from_hours(1));
+    step("He gives Alice an invitation.", &shortened(&invitation.to_string()))?;
+
+    let mut socket = Session::new(&relay.over(Transport::WebSocket), bob.identity().device.clone());
+    socket.sync(-1, 1).await?;
+    let (message_id, _) = alice.send(&Recipient::Invited(invitation), "Hello Bob, lunch at noon?").await?;
+    step("She uses it to send him an encrypted message.", &message_id)?;
+
+    let hint = socket.notification(Duration::from_secs(10)).await?.context("no notification came")?;
+    let params = String::from_utf8(hint.params.to_canonical())?;
+    step("Bob's WebSocket hears of it at once.", &format_args!("{} {params}", hint.method))?;
+
+    let page = socket.sync(-1, 1).await?;
+    let envelope = page.entries.first().context("the message is missing")?.document.object("envelope")?;
+    let ciphertext = envelope.object("payload")?.string("ciphertext")?;
+    step("The relay knows who wrote to whom, but of the text it has only this:", &shortened(ciphertext))?;
+    step("Bob decrypts it.", &unread(&mut bob).await?)?;
+
+    bob.send(&Recipient::Account(alice_id), "Yes, see you there.").await?;
+    step("His reply makes them contacts. Alice reads the conversation.", &unread(&mut alice).await?)?;
+
+    let address = server.address();
+    drop(socket);
+    // On another thread, so that this one can close the clients' connections meanwhile.
+    tokio::task::spawn_blocking(|| server.shutdown()).await??;
+    let server = start(&folder("relay"), address)?;
+    step("The relay stops, and starts again from its folder.", &server.relay_id())?;
+
+    let mut phone = Messenger::connect(&folder("phone"), phone).await?;
+    step("Bob switches his phone on, and it reads both messages.", &unread(&mut phone).await?)?;
+    Ok(tokio::task::spawn_blocking(|| server.shutdown()).await??)
+}
+
+fn start(data: &Path, listen: SocketAddr) -> anyhow::Result<Server> {
+    Ok(Server::start(Settings { listen, ..Settings::new(data) })?)
+}
+
+async fn unread(messenger: &mut Messenger) -> anyhow::Result<String> {
+    let mut texts = Vec::new();
+    let mut collect = |event| {
+        if let Event::Message(message) = event {
+            texts.extend(message.text.map(|text| format!("{text:?}")));
+        }
+        Ok(())
+    };
+    messenger.receive(&mut collect).await?;
+    ensure!(!texts.is_empty(), "no message arrived");
+    Ok(texts.join("  "))
+}
+
+fn shortened(text: &str) -> String {
+    format!("{text:.60}… ({} characters)", text.len())
+}

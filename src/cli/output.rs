@@ -1,0 +1,68 @@
+//! Data on stdout, remarks on stderr, and no text that can steer a terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use crate::client::Error;
+use crate::meshline::Object;
+
+/// The `--json` flag.
+#[derive(clap::Args, Clone, Copy)]
+pub struct Output {
+    /// Print JSON, one object on each line
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints one item in the chosen form.
+    pub fn item(self, text: impl Display, object: &Object) -> io::Result<()> {
+        if self.json { print(String::from_utf8_lossy(&object.to_canonical())) } else { print(text) }
+    }
+
+    /// Like [`Self::item`], with an error that [`was_closed`] recognises.
+    pub fn report(self, text: impl Display, object: &Object) -> Result<(), Error> {
+        self.item(text, object).map_err(Error::Output)
+    }
+}
+
+/// Prints a line of data.
+pub fn print(text: impl Display) -> io::Result<()> {
+    io::stdout().write_all(harmless_line(text).as_bytes())
+}
+
+/// Tells the user something that is not data.
+pub fn remark(text: impl Display) {
+    _ = io::stderr().write_all(harmless_line(text).as_bytes());
+}
+
+/// Whether the reader of stdout has left, as `head` does. That is no failure.
+pub fn was_closed(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Spells control characters as JSON does, so that JSON output keeps its meaning.
+fn harmless_line(text: impl Display) -> String {
+    let mut line = String::new();
+    for c in text.to_string().chars() {
+        // Line and paragraph separators, and the marks that reorder the text around them.
+        let rearranges = matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+        if rearranges || (c.is_control() && !matches!(c, '\n' | '\t')) {
+            line += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            line.push(c);
+        }
+    }
+    line + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_spelled_out_and_other_text_is_not() {
+        assert_eq!(harmless_line("a\x1b[2J\r\u{9b}\u{202e}"), "a\\u001b[2J\\u000d\\u009b\\u202e\n");
+        assert_eq!(harmless_line("e\u{301}\t中 👩\u{200d}💻"), "e\u{301}\t中 👩\u{200d}💻\n");
+    }
+}

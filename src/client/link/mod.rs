@@ -1,0 +1,121 @@
+//! One connection to a relay, over either transport.
+
+mod address;
+mod http;
+mod method;
+mod socket;
+
+use std::io;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+
+pub use self::address::{Address, Transport};
+use self::http::Http;
+pub use self::method::Method;
+pub use self::socket::Notification;
+use self::socket::Socket;
+use super::{Document, Error, Result};
+use crate::meshline::{Object, Rejection};
+
+/// How long a relay has to accept a connection and answer one request.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A connection that is dialled when needed. It neither logs in nor retries.
+pub struct Link {
+    address: Address,
+    connection: Option<Connection>,
+    /// The session to present over HTTP. A WebSocket is bound to the one that was proved on it.
+    pub token: Option<String>,
+}
+
+enum Connection {
+    Http(Http),
+    Socket(Box<Socket>),
+}
+
+/// The outer error ends the connection; the inner one ends only the call.
+type Exchange = io::Result<Result<Document>>;
+
+impl Link {
+    /// A link that has not dialled yet.
+    pub fn new(address: Address) -> Self {
+        Self { address, connection: None, token: None }
+    }
+
+    /// Makes one call. A method without a result gives an empty object.
+    pub async fn call(&mut self, method: Method, params: &Object<'_>) -> Result<Document> {
+        let exchange = tokio::time::timeout(ANSWER_TIMEOUT, self.exchange(method, params)).await;
+        exchange.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| self.lost(cause))?
+    }
+
+    async fn exchange(&mut self, method: Method, params: &Object<'_>) -> Exchange {
+        // Taken out for the duration, so that a call which fails or is cancelled leaves no half-used connection.
+        let mut connection = match self.connection.take() {
+            Some(Connection::Http(http)) if http.is_closed() => self.dial().await?,
+            Some(open) => open,
+            None => self.dial().await?,
+        };
+        let answer = match &mut connection {
+            Connection::Http(http) => http.call(method, params, self.token.as_deref()).await?,
+            Connection::Socket(socket) => socket.call(method, params).await?,
+        };
+        self.connection = Some(connection);
+        Ok(answer)
+    }
+
+    async fn dial(&self) -> io::Result<Connection> {
+        let authority = self.address.authority();
+        let stream = TcpStream::connect(&authority).await?;
+        stream.set_nodelay(true)?;
+        Ok(match self.address.transport {
+            Transport::Http => Connection::Http(Http::open(stream, authority).await?),
+            Transport::WebSocket => Connection::Socket(Box::new(Socket::open(stream, &authority).await?)),
+        })
+    }
+
+    /// The oldest notification that has not been taken, or else the next to arrive. Safe to cancel.
+    pub async fn notification(&mut self) -> Result<Notification> {
+        let received = match &mut self.connection {
+            Some(Connection::Socket(socket)) => socket.notification().await,
+            _ => Err(io::Error::new(io::ErrorKind::NotConnected, "no WebSocket is open")),
+        };
+        received.map_err(|cause| self.lost(cause))
+    }
+
+    /// Takes the notifications that arrived during calls.
+    pub fn take_notifications(&mut self) -> Vec<Notification> {
+        match &mut self.connection {
+            Some(Connection::Socket(socket)) => socket.notifications.drain(..).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether there is a connection, as far as this side knows.
+    pub fn is_open(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    /// Hangs up and forgets the session.
+    pub fn close(&mut self) {
+        (self.connection, self.token) = (None, None);
+    }
+
+    /// A bare stream that is ready for requests: a new one for HTTP, the idle logged-in one for WebSocket.
+    pub(super) async fn into_stream(self) -> Result<std::net::TcpStream> {
+        let stream = match self.connection {
+            Some(Connection::Socket(socket)) => Ok(socket.into_stream()),
+            _ => TcpStream::connect(self.address.authority()).await,
+        };
+        stream.and_then(TcpStream::into_std).map_err(|cause| Self::new(self.address).lost(cause))
+    }
+
+    fn lost(&mut self, cause: io::Error) -> Error {
+        self.close();
+        Error::Unanswered { address: self.address.to_string(), cause }
+    }
+}
+
+fn refusal(error: &Object) -> Error {
+    Rejection::read(error).map_or_else(|| Error::invalid("it is an error of no known kind"), Error::Refused)
+}

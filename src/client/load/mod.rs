@@ -1,0 +1,16 @@
+//! A load generator that leaves the processor to the server.
+//!
+//! Everything is signed and framed before the clock starts. [`drive`] then only writes bytes and checks answers, and
+//! knows no protocol, so it can measure any server that answers one request at a time. A [`Workload`] puts Meshline
+//! calls on it, and a [`Population`] of registered accounts makes the workloads.
+
+mod driver;
+mod messages;
+mod population;
+mod signatures;
+mod workload;
+
+pub use driver::{Answer, Lane, Measurement, Turn, drive};
+pub use messages::Pages;
+pub use population::{Population, Shape};
+pub use workload::Workload;

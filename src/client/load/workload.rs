@@ -1,0 +1,139 @@
+//! Meshline calls as bytes for the driver, and the least parsing that finds their results.
+
+use std::io::{self, Cursor};
+use std::time::Duration;
+
+use memchr::memmem;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::frame::{Frame, FrameHeader};
+
+use super::{Answer, Lane, Measurement, Turn, drive};
+use crate::client::{Device, Method, Remote, Result, Session, Transport};
+use crate::meshline::{Object, SESSION_HEADER, random_bytes};
+
+/// Every notification is shorter, so that pages need not be searched.
+const NOTIFICATION_BYTES_MAX: usize = 256;
+
+/// A logged-in connection that frames calls for later.
+pub(super) struct Caller {
+    stream: std::net::TcpStream,
+    /// What every HTTP request starts with. A WebSocket has none.
+    headers: Option<String>,
+}
+
+impl Caller {
+    pub async fn log_in(remote: &Remote, device: &Device) -> Result<Self> {
+        let mut session = Session::new(remote, device.clone()).with_patience(Duration::ZERO);
+        session.log_in().await?;
+        let token = session.link.token.as_ref().filter(|_| remote.address.transport == Transport::Http);
+        let headers =
+            token.map(|token| format!("host: {}\r\n{SESSION_HEADER}: {token}\r\n", remote.address.authority()));
+        Ok(Self { stream: session.link.into_stream().await?, headers })
+    }
+
+    pub fn frame(&self, method: Method, params: &Object) -> Vec<u8> {
+        let Some(headers) = &self.headers else {
+            // One request is in flight at a time, so all can have the same id.
+            let mut frame = Frame::message(method.to_rpc(0, params), OpCode::Data(Data::Text), true);
+            frame.header_mut().mask = Some(random_bytes());
+            let mut bytes = Vec::with_capacity(frame.len());
+            frame.format(&mut bytes).expect("writing to memory does not fail");
+            return bytes;
+        };
+        let (target, body) = method.to_http(params);
+        let content =
+            body.as_ref().map(|b| format!("content-type: application/json\r\ncontent-length: {}\r\n", b.len()));
+        let head = format!("{} {target} HTTP/1.1\r\n{headers}{}\r\n", method.verb, content.unwrap_or_default());
+        [head.into_bytes(), body.unwrap_or_default()].concat()
+    }
+
+    pub fn into_lane(self, requests: Vec<Vec<u8>>, count: usize) -> Lane {
+        Lane { stream: self.stream, requests, count }
+    }
+}
+
+/// Says whether an HTTP body or a JSON-RPC response is the right answer.
+pub(super) type Check = Box<dyn FnMut(Turn, &[u8]) -> bool + Send>;
+
+/// Calls that are ready to be timed.
+pub struct Workload {
+    pub(super) transport: Transport,
+    pub(super) lanes: Vec<Lane>,
+    pub(super) check: Check,
+}
+
+impl Workload {
+    /// Makes the calls on this thread. The first wrong answer ends the run.
+    pub fn run(&mut self) -> io::Result<Measurement> {
+        run(self.transport, &self.lanes, &mut self.check)
+    }
+}
+
+pub(super) fn run(
+    transport: Transport,
+    lanes: &[Lane],
+    mut check: impl FnMut(Turn, &[u8]) -> bool,
+) -> io::Result<Measurement> {
+    drive(lanes, |turn, bytes| {
+        let check = |answer: &[u8]| check(turn, answer);
+        match transport {
+            Transport::Http => http_answer(bytes, check),
+            Transport::WebSocket => socket_answer(bytes, check),
+        }
+    })
+}
+
+fn http_answer(bytes: &[u8], check: impl FnOnce(&[u8]) -> bool) -> io::Result<Answer> {
+    let mut headers = [httparse::EMPTY_HEADER; 16];
+    let mut response = httparse::Response::new(&mut headers);
+    let httparse::Status::Complete(start) = response.parse(bytes).map_err(io::Error::other)? else {
+        return Ok(Answer::Partial);
+    };
+    let length = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or(0);
+    match bytes[start..].get(..length) {
+        None => Ok(Answer::Partial),
+        Some(body) if matches!(response.code, Some(200 | 204)) && check(body) => Ok(Answer::Complete(start + length)),
+        Some(body) => Err(wrong(body)),
+    }
+}
+
+fn socket_answer(bytes: &[u8], check: impl FnOnce(&[u8]) -> bool) -> io::Result<Answer> {
+    let mut cursor = Cursor::new(bytes);
+    let Some((header, length)) = FrameHeader::parse(&mut cursor).map_err(io::Error::other)? else {
+        return Ok(Answer::Partial);
+    };
+    let start = cursor.position() as usize;
+    let Some(text) = bytes[start..].get(..length as usize) else { return Ok(Answer::Partial) };
+    let is_notification = || text.len() < NOTIFICATION_BYTES_MAX && memmem::find(text, br#""method":"#).is_some();
+    match header.opcode {
+        OpCode::Control(Control::Ping) => Ok(Answer::Aside(start + text.len())),
+        OpCode::Data(Data::Text) if is_notification() => Ok(Answer::Aside(start + text.len())),
+        OpCode::Data(Data::Text) if header.is_final && check(text) => Ok(Answer::Complete(start + text.len())),
+        _ => Err(wrong(text)),
+    }
+}
+
+fn wrong(answer: &[u8]) -> io::Error {
+    io::Error::other(format!("a wrong answer: {}", answer[..answer.len().min(200)].escape_ascii()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_counts_only_when_whole_and_right() {
+        let is_empty_object = |answer: &[u8]| answer == b"{}";
+        let http = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}";
+        assert!((0..http.len()).all(|cut| http_answer(&http[..cut], is_empty_object).unwrap() == Answer::Partial));
+        assert_eq!(http_answer(http, is_empty_object).unwrap(), Answer::Complete(http.len()));
+        assert!(http_answer(http, |_| false).is_err());
+        assert!(http_answer(b"HTTP/1.1 429 No\r\ncontent-length: 2\r\n\r\n{}", is_empty_object).is_err());
+
+        assert_eq!(socket_answer(b"\x81\x02{", is_empty_object).unwrap(), Answer::Partial);
+        assert_eq!(socket_answer(b"\x81\x02{}\x81", is_empty_object).unwrap(), Answer::Complete(4));
+        assert_eq!(socket_answer(b"\x81\x0c{\"method\":1}", is_empty_object).unwrap(), Answer::Aside(14));
+        assert!(socket_answer(b"\x81\x02[]", is_empty_object).is_err());
+    }
+}
