@@ -140,7 +140,8 @@ impl<'a> Slice<'a> {
                 (!documents.is_empty()).then(|| Box::new(documents.into_iter().map(Ok)) as _)
             }
             Self::Run(RunSlice { run, parts, .. }) => {
-                (!parts.is_empty()).then(|| Box::new(parts.iter().flat_map(|part| part.documents(&run.file))) as _)
+                let documents = parts.iter().flat_map(|part| part.documents(&run.file));
+                (!parts.is_empty()).then(|| Box::new(documents) as _)
             }
         }
     }

@@ -51,13 +51,7 @@ impl<'a> RunSlice<'a> {
             let (watermarks, rest) = <[Watermark]>::ref_from_prefix_with_elems(rest, count).ok()?;
             let (parts, root) = <[Part]>::ref_from_prefix_with_elems(rest, header.parts.get() as usize).ok()?;
             let tree = EntryTree { root, height: header.height };
-            parts.iter().all(|part| part.is_plausible(&run.file)).then_some(Self {
-                run,
-                header,
-                watermarks,
-                parts,
-                tree,
-            })
+            Some(Self { run, header, watermarks, parts, tree })
         };
         parse().ok_or_else(|| run.file.malformed(value))
     }

@@ -1,38 +1,40 @@
-use std::collections::BinaryHeap;
-use std::collections::VecDeque;
-use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 
 use memchr::memmem::Finder;
 
-use super::postings::Candidates;
+use super::candidates::{Candidates, Plan};
+use super::part::OpenPart;
 use super::{DocumentId, Part, TextKey, fold};
-use crate::disk::MappedFile;
+use crate::disk::{BlockRef, MappedFile};
 use crate::read::{Liveness, Slice};
 use crate::tail::TailView;
 use crate::{Result, Timeline, TimelineId};
 
-/// Candidate blocks are prefetched this far ahead.
-const AHEAD_BLOCKS: usize = 4;
+/// Candidates are prefetched this far ahead.
+const AHEAD: usize = 8;
 
 /// The keys of the live records that contain a query, highest first. Made by [`Timeline::search`].
 ///
 /// It does only the work that the keys taken from it need, and ends after an error.
 pub struct Matches<'a> {
-    query: Query,
+    /// `None` if it is empty.
+    query: Option<Query>,
     liveness: Liveness<'a>,
     sources: Vec<Source<'a>>,
-    /// For each source with more to give, a key that none of its further matches is above.
-    bounds: BinaryHeap<(TextKey, usize)>,
+    /// The source being read. Keys of different sources seldom interleave, so it seldom changes.
+    current: Option<usize>,
+    /// For each other source with more to give, a key that none of its further matches is above.
+    waiting: BinaryHeap<(TextKey, usize)>,
 }
 
 struct Query {
-    folded: String,
     finder: Finder<'static>,
+    plan: Plan,
     before: Option<TextKey>,
 }
 
 struct Source<'a> {
-    /// Ascending, and all above those not found yet.
+    /// Ascending, and above all that `rest` has.
     found: Vec<DocumentId>,
     rest: Rest<'a>,
 }
@@ -40,17 +42,18 @@ struct Source<'a> {
 enum Rest<'a> {
     Tail(TailView<'a>, TimelineId),
     Unopened(&'a MappedFile, &'a Part),
-    Open { file: &'a MappedFile, part: &'a Part, candidates: Candidates<'a>, ahead: VecDeque<u32> },
+    Open { part: OpenPart<'a>, candidates: Candidates<'a>, ahead: VecDeque<BlockRef> },
     Nothing,
 }
 
 impl<'a> Matches<'a> {
     pub(crate) fn new(timeline: &Timeline<'a>, query: &str, before: Option<TextKey>) -> Result<Self> {
         let folded = fold(query);
-        let query = Query { finder: Finder::new(&folded).into_owned(), folded, before };
-        let mut matches = Self { query, liveness: timeline.liveness(), sources: Vec::new(), bounds: BinaryHeap::new() };
+        let query = Plan::new(&folded).map(|plan| Query { finder: Finder::new(&folded).into_owned(), plan, before });
+        let (sources, waiting) = (Vec::with_capacity(8), BinaryHeap::with_capacity(8));
+        let mut matches = Self { query, liveness: timeline.liveness(), sources, current: None, waiting };
         let mut slices = timeline.slices();
-        while let Some(slice) = slices.next()?.filter(|_| !matches.query.folded.is_empty()) {
+        while let Some(slice) = slices.next()? {
             match slice {
                 Slice::Tail { tail, id, .. } => matches.add(TextKey(u64::MAX), Rest::Tail(tail, id)),
                 Slice::Run(slice) => {
@@ -64,23 +67,23 @@ impl<'a> Matches<'a> {
     }
 
     fn add(&mut self, bound: TextKey, rest: Rest<'a>) {
-        self.bounds.push((bound, self.sources.len()));
+        self.waiting.push((bound, self.sources.len()));
         self.sources.push(Source { found: Vec::new(), rest });
     }
 
     fn advance(&mut self) -> Result<Option<TextKey>> {
-        while let Some(mut top) = self.bounds.peek_mut() {
-            let source = &mut self.sources[top.1];
-            // A match may leave only while its source's bound is exactly its key, and the highest of all bounds.
-            if let Some(id) = source.found.pop_if(|id| id.key == top.0) {
-                if self.liveness.includes(id.ordinal)? {
-                    return Ok(Some(id.key));
-                }
+        let Some(query) = &self.query else { return Ok(None) };
+        while let Some(index) = self.current.take().or_else(|| self.waiting.pop().map(|(_, index)| index)) {
+            let source = &mut self.sources[index];
+            let Some(id) = source.next(query)? else { continue };
+            if self.waiting.peek().is_some_and(|&(bound, _)| bound > id.key) {
+                source.found.push(id);
+                self.waiting.push((id.key, index));
                 continue;
             }
-            match source.peek(&self.query)? {
-                Some(key) => top.0 = key,
-                None => _ = PeekMut::pop(top),
+            self.current = Some(index);
+            if self.liveness.includes(id.ordinal)? {
+                return Ok(Some(id.key));
             }
         }
         Ok(None)
@@ -91,47 +94,41 @@ impl Iterator for Matches<'_> {
     type Item = Result<TextKey>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().inspect_err(|_| self.bounds.clear()).transpose()
+        self.advance().inspect_err(|_| self.query = None).transpose()
     }
 }
 
 impl Source<'_> {
-    /// The key of the next match.
-    fn peek(&mut self, query: &Query) -> Result<Option<TextKey>> {
-        while self.found.is_empty() && !matches!(self.rest, Rest::Nothing) {
-            self.step(query)?;
-        }
-        Ok(self.found.last().map(|id| id.key))
-    }
-
-    fn step(&mut self, query: &Query) -> Result<()> {
-        let found =
-            |id: DocumentId| self.found.extend(Some(id).filter(|id| query.before.is_none_or(|key| id.key < key)));
-        match &mut self.rest {
-            Rest::Tail(tail, id) => {
-                tail.find(*id, &query.finder, found);
-                self.found.sort_unstable();
-                self.rest = Rest::Nothing;
-            }
-            Rest::Unopened(file, part) => {
-                let candidates = part.candidates(file, &query.folded, query.before)?;
-                self.rest = Rest::Open { file, part, candidates, ahead: VecDeque::new() };
-            }
-            Rest::Open { file, part, candidates, ahead } => {
-                for number in candidates.take(AHEAD_BLOCKS - ahead.len()) {
-                    let block = part.locate(file, number)?;
-                    file.prefetch(block.offset.get(), block.len.get());
-                    ahead.push_back(number);
+    fn next(&mut self, query: &Query) -> Result<Option<DocumentId>> {
+        while self.found.is_empty() {
+            match &mut self.rest {
+                Rest::Tail(tail, id) => {
+                    let is_wanted = |id: &DocumentId| query.before.is_none_or(|key| id.key < key);
+                    tail.find(*id, &query.finder, |id| self.found.extend(Some(id).filter(is_wanted)));
+                    self.found.sort_unstable();
+                    self.rest = Rest::Nothing;
                 }
-                match ahead.pop_front() {
-                    Some(number) => {
-                        part.block(file, number)?.find(&query.finder, found).ok_or_else(|| part.malformed(file))?
+                Rest::Unopened(file, part) => {
+                    let part = part.open(file)?;
+                    let Some(candidates) = Candidates::new(part, &query.plan)? else { break };
+                    let candidates = candidates.starting_at(part.first_age_below(query.before)?);
+                    self.rest = Rest::Open { part, candidates, ahead: VecDeque::with_capacity(AHEAD) };
+                }
+                Rest::Open { part, candidates, ahead } => {
+                    for block in candidates.take(AHEAD - ahead.len()).map(|age| part.locate(age)) {
+                        part.file.prefetch(block.offset.get(), block.len.get());
+                        ahead.push_back(block);
                     }
-                    None => self.rest = Rest::Nothing,
+                    let Some(block) = ahead.pop_front() else { break };
+                    let (id, text) = part.document(block)?;
+                    if query.finder.find(text).is_some() {
+                        return Ok(Some(id));
+                    }
+                    candidates.missed(*part)?;
                 }
+                Rest::Nothing => break,
             }
-            Rest::Nothing => {}
         }
-        Ok(())
+        Ok(self.found.pop())
     }
 }

@@ -1,15 +1,16 @@
 //! Literal, case-insensitive substring search.
 //!
 //! A searchable record has a *document*: its folded text and the caller's key. A run holds a timeline's documents in
-//! key order, cut into *parts*. A part is a row of small blocks of documents, and for each trigram a list of the blocks
-//! that contain it. The lists only choose blocks to look at; a match is always confirmed in the text itself.
+//! key order, cut into *parts*, and each part has for every trigram a list of the documents that contain it. The lists
+//! only choose documents to look at; a match is always confirmed in the text itself.
 
-mod block;
 mod builder;
+mod candidates;
 mod fold;
 mod matches;
 mod part;
 mod postings;
+mod trigram;
 mod varint;
 
 pub(crate) use builder::PartsBuilder;

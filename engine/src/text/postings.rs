@@ -1,164 +1,155 @@
-//! Lists of block numbers, read from the highest down, 64 blocks at a time.
-
-use std::borrow::Cow;
+//! Lists of documents, in Elias-Fano coding: within two bits an entry of the least possible size, and quick to skip in.
+//!
+//! A list holds *ages*. The last document of a part has age 0, so reading a list forwards goes from new to old.
 
 use smallvec::SmallVec;
 
 use super::varint;
 
-const WORD_BLOCKS: u32 = u64::BITS;
-
-fn bitmap_bytes(blocks: u32) -> usize {
-    blocks.div_ceil(WORD_BLOCKS) as usize * size_of::<u64>()
+/// How a list divides each age, and where its pieces are. The high parts come first, as one set bit each at the
+/// position that is the high part plus the entry's index. The low parts follow, packed.
+#[derive(Clone, Copy)]
+struct Layout {
+    low_bits: u32,
+    lows_start: usize,
 }
 
-/// A list that grows upwards.
+impl Layout {
+    fn new(count: u32, documents: u32) -> Self {
+        let low_bits = (documents / count.max(1)).max(1).ilog2();
+        Self { low_bits, lows_start: count as usize + (documents >> low_bits) as usize }
+    }
+
+    fn low_start(self, index: u32) -> usize {
+        self.lows_start + index as usize * self.low_bits as usize
+    }
+}
+
+/// Collects a trigram's documents by their number in the part, which rises.
 pub(super) struct PostingsBuilder {
     last: u32,
-    count: u32,
-    /// Each gap's bytes are reversed, so that reversing the whole gives the gaps from the top down.
+    pub count: u32,
     gaps: SmallVec<[u8; 16]>,
 }
 
 impl PostingsBuilder {
-    pub fn new(block: u32) -> Self {
-        Self { last: block, count: 1, gaps: SmallVec::new() }
+    pub fn new(document: u32) -> Self {
+        Self { last: document, count: 1, gaps: varint::bytes(document.into()).collect() }
     }
 
     #[inline]
-    pub fn add(&mut self, block: u32) {
-        match block - self.last {
+    pub fn add(&mut self, document: u32) {
+        match document - self.last {
             0 => return,
             gap @ ..0x80 => self.gaps.push(gap as u8),
-            gap => self.gaps.extend(varint::bytes(gap.into()).rev()),
+            gap => self.gaps.extend(varint::bytes(gap.into())),
         }
-        (self.last, self.count) = (block, self.count + 1);
+        (self.last, self.count) = (document, self.count + 1);
     }
 
-    /// Writes whichever form is shorter.
-    pub fn encode(&mut self, blocks: u32, out: &mut Vec<u8>) {
-        let is_bitmap = self.gaps.len() >= bitmap_bytes(blocks);
+    pub fn encode(&self, documents: u32, out: &mut Vec<u8>) {
+        let layout = Layout::new(self.count, documents);
+        let len = layout.low_start(self.count).div_ceil(8);
         out.clear();
-        out.extend(varint::bytes(u64::from(self.count) << 1 | u64::from(is_bitmap)));
-        self.gaps.reverse();
-        if is_bitmap {
-            let start = out.len();
-            out.resize(start + bitmap_bytes(blocks), 0);
-            Form::Gaps { next: Some(self.last), rest: &self.gaps }.add_to(&mut out[start..]);
-        } else {
-            out.extend(varint::bytes(self.last.into()));
-            out.extend_from_slice(&self.gaps);
+        out.resize(len + size_of::<u64>(), 0);
+        let (mut gaps, mut age) = (&self.gaps[..], documents - 1);
+        for index in (0..self.count).rev() {
+            age -= varint::take(&mut gaps).expect("there is a gap for each entry") as u32;
+            let (high, low) = ((index + (age >> layout.low_bits)) as usize, age & ((1 << layout.low_bits) - 1));
+            out[high / 8] |= 1 << (high % 8);
+            let start = layout.low_start(index);
+            let word = out[start / 8..].first_chunk_mut().expect("there is a word of padding");
+            *word = (u64::from_le_bytes(*word) | u64::from(low) << (start % 8)).to_le_bytes();
         }
+        out.truncate(len);
     }
 }
 
+/// A place in a list.
 pub(super) struct Postings<'a> {
-    pub count: u32,
-    form: Form<'a>,
-}
-
-enum Form<'a> {
-    Bitmap(Cow<'a, [u8]>),
-    Gaps { next: Option<u32>, rest: &'a [u8] },
+    bytes: &'a [u8],
+    layout: Layout,
+    count: u32,
+    /// Of the entry after the current one.
+    index: u32,
+    /// The word of high parts being read, without those already passed, and its number.
+    highs: u64,
+    word: usize,
+    /// [`Self::END`] past the last entry.
+    pub age: u32,
 }
 
 impl<'a> Postings<'a> {
-    pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
-        let header = u32::try_from(varint::take(&mut bytes)?).ok()?;
-        let form = match header & 1 {
-            1 => Form::Bitmap(bytes.into()),
-            _ => Form::Gaps { next: Some(varint::take(&mut bytes)?.try_into().ok()?), rest: bytes },
-        };
-        Some(Self { count: header >> 1, form })
+    pub const END: u32 = u32::MAX;
+
+    pub fn new(bytes: &'a [u8], count: u32, documents: u32) -> Self {
+        let layout = Layout::new(count, documents);
+        let mut postings = Self { bytes, layout, count, index: 0, highs: word_at(bytes, 0), word: 0, age: 0 };
+        postings.advance();
+        postings
     }
 
-    pub fn union(mut lists: Vec<Self>, blocks: u32) -> Self {
-        if lists.len() <= 1 {
-            return lists.pop().unwrap_or(Self { count: 0, form: Form::Gaps { next: None, rest: &[] } });
-        }
-        let mut bitmap = vec![0; bitmap_bytes(blocks)];
-        let count = lists.iter().fold(0, |count, list| list.count.saturating_add(count));
-        lists.into_iter().for_each(|list| list.form.add_to(&mut bitmap));
-        Self { count, form: Form::Bitmap(bitmap.into()) }
-    }
-
-    /// The bytes that must be decoded to read all of it.
-    pub fn cost(&self) -> usize {
-        match self.form {
-            Form::Bitmap(_) => 0,
-            Form::Gaps { rest, .. } => rest.len(),
-        }
-    }
-}
-
-impl Form<'_> {
-    fn add_to(mut self, bitmap: &mut [u8]) {
-        if let Self::Bitmap(own) = &self {
-            bitmap.iter_mut().zip(own.iter()).for_each(|(byte, own)| *byte |= own);
-        }
-        while let Some(block) = self.take_from(0) {
-            if let Some(byte) = bitmap.get_mut(block as usize / 8) {
-                *byte |= 1 << (block % 8);
-            }
-        }
-    }
-
-    /// Words must be asked for in descending order.
-    fn word(&mut self, word: u32) -> u64 {
-        if let Self::Bitmap(bytes) = self {
-            return bytes.as_chunks().0.get(word as usize).map_or(0, |&bytes| u64::from_le_bytes(bytes));
-        }
-        let mut bits = 0;
-        while let Some(block) = self.take_from(word * WORD_BLOCKS) {
-            bits |= u64::from(block / WORD_BLOCKS == word) << (block % WORD_BLOCKS);
-        }
-        bits
-    }
-
-    /// The next block of a list of gaps, unless it is below `lowest`.
     #[inline]
-    fn take_from(&mut self, lowest: u32) -> Option<u32> {
-        let Self::Gaps { next, rest } = self else { return None };
-        let block = next.filter(|&block| block >= lowest)?;
-        *next = varint::take(rest).and_then(|gap| block.checked_sub(gap.try_into().ok()?));
-        Some(block)
-    }
-}
-
-/// The blocks that are in all of some lists, from the highest down.
-pub(super) struct Candidates<'a> {
-    /// The first should be the shortest.
-    lists: Vec<Postings<'a>>,
-    /// All blocks from here up have been looked at, apart from those still in `bits`.
-    end: u32,
-    bits: u64,
-}
-
-impl<'a> Candidates<'a> {
-    /// With no lists, that is every block below `end`.
-    pub fn new(lists: Vec<Postings<'a>>, end: u32) -> Self {
-        Self { lists, end, bits: 0 }
-    }
-}
-
-impl Iterator for Candidates<'_> {
-    type Item = u32;
-
-    fn next(&mut self) -> Option<u32> {
-        while self.bits == 0 {
-            let mut highest = self.end.checked_sub(1)?;
-            if let Some(Postings { form: Form::Gaps { next, .. }, .. }) = self.lists.first() {
-                highest = highest.min((*next)?);
-            }
-            let (word, wanted) = (highest / WORD_BLOCKS, u64::MAX >> (WORD_BLOCKS - 1 - highest % WORD_BLOCKS));
-            let mut lists = self.lists.iter_mut();
-            let common =
-                lists.try_fold(wanted, |bits, list| Some(bits & list.form.word(word)).filter(|&bits| bits != 0));
-            (self.end, self.bits) = (word * WORD_BLOCKS, common.unwrap_or(0));
+    pub fn advance(&mut self) {
+        while self.highs == 0 && self.index < self.count {
+            self.next_word();
         }
-        let bit = self.bits.ilog2();
-        self.bits ^= 1 << bit;
-        Some(self.end + bit)
+        if self.index >= self.count {
+            self.age = Self::END;
+            return;
+        }
+        let start = self.layout.low_start(self.index);
+        let low = (word_at(self.bytes, start / 8) >> (start % 8)) as u32 & ((1 << self.layout.low_bits) - 1);
+        self.age = (self.next_high() as u32) << self.layout.low_bits | low;
+        self.pass_entry();
+    }
+
+    /// Moves on to the first entry that is at least this old.
+    #[inline]
+    pub fn seek(&mut self, age: u32) -> u32 {
+        if self.age >= age {
+            return self.age;
+        }
+        let high = (age >> self.layout.low_bits) as usize;
+        // The clear bits up to the end of this word bound the high parts in it.
+        while self.index < self.count && (self.word + 1) * 64 < high + (self.index + self.highs.count_ones()) as usize {
+            self.index += self.highs.count_ones();
+            self.next_word();
+        }
+        while self.highs != 0 && self.next_high() < high {
+            self.pass_entry();
+        }
+        while self.age < age {
+            self.advance();
+        }
+        self.age
+    }
+
+    fn next_high(&self) -> usize {
+        self.word * 64 + self.highs.trailing_zeros() as usize - self.index as usize
+    }
+
+    fn pass_entry(&mut self) {
+        self.highs &= self.highs - 1;
+        self.index += 1;
+    }
+
+    fn next_word(&mut self) {
+        self.word += 1;
+        self.highs = word_at(self.bytes, self.word * 8);
+        if self.word * 8 >= self.bytes.len() {
+            self.count = 0;
+        }
+    }
+}
+
+/// Bytes past the end read as zero.
+#[inline]
+fn word_at(bytes: &[u8], offset: usize) -> u64 {
+    let rest = bytes.get(offset..).unwrap_or_default();
+    match rest.first_chunk() {
+        Some(&word) => u64::from_le_bytes(word),
+        None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 
@@ -166,32 +157,35 @@ impl Iterator for Candidates<'_> {
 mod tests {
     use super::*;
 
-    fn encode(list: &[u32], blocks: u32) -> Vec<u8> {
-        let (mut builder, mut encoded) = (PostingsBuilder::new(list[0]), Vec::new());
-        list.iter().for_each(|&block| builder.add(block));
-        builder.encode(blocks, &mut encoded);
-        encoded
+    #[test]
+    fn lists_of_any_density_are_read_and_skipped_in() {
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (documents, one_in, stride) = (random.u32(1..5000), 1 << random.u32(..12), 2 << random.u32(..10));
+            let numbers = Vec::from_iter((0..documents).filter(|&n| n == documents / 2 || random.u32(..one_in) == 0));
+            let (mut builder, mut bytes) = (PostingsBuilder::new(numbers[0]), Vec::new());
+            numbers.iter().for_each(|&number| builder.add(number));
+            builder.encode(documents, &mut bytes);
+
+            let ages = Vec::from_iter(numbers.iter().rev().map(|number| documents - 1 - number).chain([Postings::END]));
+            let (mut postings, mut target) = (Postings::new(&bytes, builder.count, documents), 0);
+            while target < documents + stride {
+                assert_eq!(postings.seek(target), ages[ages.partition_point(|&age| age < target)], "seed {seed}");
+                target += random.u32(..stride);
+            }
+        }
     }
 
     #[test]
-    fn lists_of_any_density_intersect_and_unite() {
-        for seed in 0..200 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let blocks = random.u32(1..3000);
-            let lists = [(); 3].map(|()| {
-                let one_in = 1 << random.u32(..10);
-                Vec::from_iter((0..blocks).filter(|&block| block == blocks / 2 || random.u32(..one_in) == 0))
-            });
-            let encoded = lists.each_ref().map(|list| encode(list, blocks));
-            let decoded = || encoded.iter().map(|bytes| Postings::decode(bytes).unwrap()).collect();
-            let end = random.u32(..=blocks);
-            let held_by = |at_least| {
-                let holders = |block: &u32| lists.iter().filter(|list| list.binary_search(block).is_ok()).count();
-                Vec::from_iter((0..end).rev().filter(|block| holders(block) >= at_least))
-            };
-            assert_eq!(Vec::from_iter(Candidates::new(decoded(), end)), held_by(3), "seed {seed}");
-            let union = Postings::union(decoded(), blocks);
-            assert_eq!(Vec::from_iter(Candidates::new(vec![union], end)), held_by(1), "seed {seed}");
+    fn any_bytes_come_to_an_end() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for _ in 0..2000 {
+            let bytes = Vec::from_iter((0..random.usize(..40)).map(|_| random.u8(..)));
+            let [count, documents, target] = [(); 3].map(|()| random.u32(..) >> random.u32(..32));
+            let mut postings = Postings::new(&bytes, count, documents);
+            postings.seek(target);
+            (0..=bytes.len() * 8).for_each(|_| postings.advance());
+            assert_eq!(postings.age, Postings::END);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! LEB128: seven bits a byte, lowest first, with the top bit set on all bytes but the last.
 
-pub(super) fn bytes(number: u64) -> impl DoubleEndedIterator<Item = u8> {
+pub(super) fn bytes(number: u64) -> impl Iterator<Item = u8> {
     let last = (number | 1).ilog2() / 7;
     (0..last + 1).map(move |index| (number >> (7 * index)) as u8 & 0x7f | u8::from(index < last) << 7)
 }

@@ -16,7 +16,7 @@ use tantivy::{DocSet, Searcher, TERMINATED, Term, doc};
 use super::{Index, RESULTS, fold};
 
 /// As many as Relayline looks up. With all of a long query's, tantivy is several times slower.
-const TRIGRAMS_MAX: usize = 12;
+const TRIGRAMS_MAX: usize = 8;
 
 struct Tantivy {
     searcher: Searcher,
