@@ -81,6 +81,7 @@ impl Salt {
     }
 }
 
+#[inline]
 pub(crate) fn continue_checksum(so_far: u32, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(so_far);
     hasher.update(bytes);

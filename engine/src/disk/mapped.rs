@@ -41,9 +41,15 @@ impl MappedFile {
     }
 
     pub fn block(&self, block: BlockRef) -> Result<&[u8]> {
+        self.prefetch(block.offset.get(), block.len.get());
+        self.small_block(block)
+    }
+
+    /// For a block that gains nothing from being prefetched here.
+    #[inline]
+    pub fn small_block(&self, block: BlockRef) -> Result<&[u8]> {
         let offset = block.offset.get();
         let framed = self.unchecked(offset, u64::from(block.len.get()) + BlockRef::CHECKSUM_BYTES as u64)?;
-        prefetch(framed);
         let (bytes, checksum) = framed.split_at(framed.len() - BlockRef::CHECKSUM_BYTES);
         self.checked(bytes, self.salt.checksum(offset, bytes).to_le_bytes() == checksum)
     }
@@ -54,6 +60,7 @@ impl MappedFile {
         self.checked(bytes, continue_checksum(before, bytes) == after)
     }
 
+    #[inline]
     pub fn prefetch(&self, offset: u64, len: u32) {
         let bytes = self.bytes.get().and_then(|bytes| bytes.get(offset as usize..)?.get(..len as usize));
         prefetch(bytes.unwrap_or_default());
@@ -76,6 +83,7 @@ impl MappedFile {
     }
 
     /// For bytes whose damage shows in some other way.
+    #[inline]
     pub fn unchecked(&self, offset: u64, len: u64) -> Result<&[u8]> {
         let bytes = match self.bytes.get() {
             Some(bytes) => bytes,
@@ -95,6 +103,7 @@ impl MappedFile {
 }
 
 /// Asks the processor for the first cache lines all at once. A checksum would wait for them a few at a time.
+#[inline]
 pub(crate) fn prefetch(bytes: &[u8]) {
     bytes.chunks(64).take(32).for_each(|line| prefetch_index::prefetch_index(line, 0));
 }

@@ -31,6 +31,7 @@ impl<'a> Removals<'a> {
         Self { snapshot, id, counts: None, bits: None }
     }
 
+    #[inline]
     pub fn contains(&mut self, ordinal: u64) -> Result<bool> {
         Ok(match self.count(ordinal / PAGE_BITS)? {
             0 => false,
@@ -106,11 +107,13 @@ impl<'a> Removals<'a> {
         Ok(changes)
     }
 
+    #[inline]
     fn count(&mut self, page: u64) -> Result<u64> {
         let count = self.counts(page / GROUP_PAGES)?.as_chunks().0.get((page % GROUP_PAGES) as usize);
         Ok(count.map_or(0, |&count| u16::from_le_bytes(count).into()))
     }
 
+    #[inline]
     fn counts(&mut self, group: u64) -> Result<&'a [u8]> {
         let read = self.read_unless(self.counts, Keyspace::REMOVED_COUNTS, group)?;
         Ok(self.counts.insert(read).1)
@@ -125,8 +128,13 @@ impl<'a> Removals<'a> {
     fn read_unless(&self, last: Option<(u64, &'a [u8])>, keyspace: Keyspace, number: u64) -> Result<(u64, &'a [u8])> {
         match last {
             Some(last) if last.0 == number => Ok(last),
-            _ => Ok((number, self.snapshot.lookup(&self.key(keyspace, number))?.unwrap_or_default())),
+            _ => Ok((number, self.read(keyspace, number)?)),
         }
+    }
+
+    #[inline(never)]
+    fn read(&self, keyspace: Keyspace, number: u64) -> Result<&'a [u8]> {
+        Ok(self.snapshot.lookup(&self.key(keyspace, number))?.unwrap_or_default())
     }
 
     fn key(&self, keyspace: Keyspace, number: u64) -> Key {

@@ -161,6 +161,7 @@ pub(crate) struct Liveness<'a> {
 }
 
 impl Liveness<'_> {
+    #[inline]
     pub fn includes(&mut self, ordinal: u64) -> Result<bool> {
         if self.removals.contains(ordinal)? {
             return Ok(false);

@@ -22,7 +22,7 @@ pub(super) struct Filter {
 impl Filter {
     pub fn may_contain(&self, file: &MappedFile, hash: u64) -> Result<bool> {
         let offset = self.offset.get().saturating_add(line_of(hash, self.lines.get()) as u64 * LINE_BYTES);
-        let bits = file.block(BlockRef::new(offset, BITS_BYTES))?;
+        let bits = file.small_block(BlockRef::new(offset, BITS_BYTES))?;
         // No early exit: a branch on each bit would be mispredicted half the time.
         Ok(bits_of(hash).fold(1, |all, bit| all & bits[bit / 8] >> (bit % 8)) == 1)
     }

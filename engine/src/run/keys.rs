@@ -27,10 +27,10 @@ impl KeyTree {
     }
 
     pub fn get<'a>(&self, file: &'a MappedFile, key: &[u8]) -> Result<Option<&'a [u8]>> {
-        let mut block = self.root;
+        let (mut block, sought) = (self.root, Sought::new(key));
         for level in (0..self.levels).rev() {
             let node = Node::read(file, block)?;
-            let Some(index) = node.indexes_from(key)?.next() else { break };
+            let Some(index) = node.indexes_from(sought).next() else { break };
             if level == 0 {
                 let (found, value) = node.item(index)?;
                 return Ok((found == key).then_some(value));
@@ -45,7 +45,7 @@ impl KeyTree {
         let mut block = (self.levels > 0).then_some(self.root);
         while let Some(next) = block {
             let node = Node::read(file, next)?;
-            let mut rest = node.indexes_from(start)?;
+            let mut rest = node.indexes_from(Sought::new(start));
             let is_branch = items.path.len() + 1 < items.levels;
             block = if is_branch { rest.next().map(|index| node.child(index)).transpose()? } else { None };
             items.path.push((node, rest));
@@ -129,19 +129,41 @@ impl<'a> Node<'a> {
         BlockRef::read_from_bytes(value).map_err(|_| self.file.malformed(value))
     }
 
-    /// The items whose keys are not below `key`.
-    fn indexes_from(&self, key: &[u8]) -> Result<Range<usize>> {
-        let (mut low, mut high) = (0, self.starts.len());
-        while low < high {
-            let middle = usize::midpoint(low, high);
-            if self.item(middle)?.0 < key {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        Ok(low..self.starts.len())
+    /// The items whose keys are not below the one sought.
+    fn indexes_from(&self, sought: Sought<'_>) -> Range<usize> {
+        let first = self.starts.partition_point(|&start| self.is_below(start.into(), sought));
+        first..self.starts.len()
     }
+
+    /// Most comparisons are settled by the first eight bytes, without a call or a branch that is hard to predict.
+    #[inline]
+    fn is_below(&self, start: usize, sought: Sought<'_>) -> bool {
+        let Some((len, rest)) = self.items.get(start..).and_then(|item| U16::read_from_prefix(item).ok()) else {
+            return false;
+        };
+        let head = rest.first_chunk().map(|&bytes| u64::from_be_bytes(bytes) & head_mask(len.into()));
+        match head {
+            Some(head) if head != sought.head => head < sought.head,
+            _ => rest.get(..len.into()).is_some_and(|key| key < sought.key),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Sought<'a> {
+    key: &'a [u8],
+    /// The first eight bytes, padded with zeros.
+    head: u64,
+}
+
+impl<'a> Sought<'a> {
+    fn new(key: &'a [u8]) -> Self {
+        Self { key, head: u64::from_be_bytes(std::array::from_fn(|index| key.get(index).copied().unwrap_or(0))) }
+    }
+}
+
+fn head_mask(key_len: usize) -> u64 {
+    !u64::MAX.unbounded_shr(8 * key_len as u32)
 }
 
 /// Holds one unfinished node for each level, leaves first.

@@ -11,7 +11,7 @@ use crate::disk::FileWriter;
 use crate::run::KeyTreeBuilder;
 
 /// So little text is scanned about as fast as lists are looked up, and its dictionary would be many times its size.
-const UNINDEXED_BYTES_MAX: u64 = 16 << 10;
+const UNINDEXED_BYTES_MAX: u64 = 32 << 10;
 /// A part's lists are built in memory. These bound that, for ordinary text and for noise.
 const PART_BYTES_MAX: u64 = 64 << 20;
 const PART_TRIGRAMS_MAX: usize = 900_000;

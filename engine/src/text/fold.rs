@@ -35,37 +35,39 @@ const ADDED: [(RangeInclusive<u32>, u32, u32); 21] = [
 
 const PAGE_CHARS: u32 = 256;
 
-/// What each of 256 code points folds to, or `None` if none of them changes. The crate is twenty times slower.
-type Page = Option<Vec<Box<str>>>;
+/// What each of 256 code points folds to, if it changes. The crate is twenty times slower.
+type Page = Vec<Option<Box<str>>>;
 
 /// Filled as they are met. Nothing above the first two planes has case.
 static PAGES: [OnceLock<Page>; 512] = [const { OnceLock::new() }; _];
 
 /// Unicode 16 full case folding, by which a search compares text: `Straße` and `STRASSE` both become `strasse`.
 pub fn fold(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
-    }
-    let mut folded = String::with_capacity(text.len());
-    for character in text.chars() {
-        match looked_up(character) {
-            Some(replacement) => folded.push_str(replacement),
-            None => folded.push(character.to_ascii_lowercase()),
+    let (mut folded, mut copied) = (String::with_capacity(text.len()), 0);
+    if !text.is_ascii() {
+        for (start, character) in text.char_indices() {
+            if let Some(replacement) = looked_up(character) {
+                folded.extend([&text[copied..start], replacement]);
+                copied = start + character.len_utf8();
+            }
         }
     }
+    folded.push_str(&text[copied..]);
+    folded.make_ascii_lowercase();
     folded
 }
 
 fn looked_up(character: char) -> Option<&'static str> {
     let (page, index) = (u32::from(character) / PAGE_CHARS, u32::from(character) % PAGE_CHARS);
     let cell = PAGES.get(page as usize).filter(|_| !character.is_ascii())?;
-    Some(&cell.get_or_init(|| fold_page(page)).as_ref()?[index as usize])
+    cell.get_or_init(|| fold_page(page)).get(index as usize)?.as_deref()
 }
 
 fn fold_page(page: u32) -> Page {
     let characters = (page * PAGE_CHARS..).take(PAGE_CHARS as usize).filter_map(char::from_u32);
-    let folded: Vec<_> = characters.clone().map(fold_slowly).collect();
-    characters.zip(&folded).any(|(character, folded)| !folded.chars().eq([character])).then_some(folded)
+    let changed = |character| Some(fold_slowly(character)).filter(|folded| !folded.chars().eq([character]));
+    let folded: Page = characters.map(changed).collect();
+    if folded.iter().any(Option::is_some) { folded } else { Page::new() }
 }
 
 fn fold_slowly(character: char) -> Box<str> {

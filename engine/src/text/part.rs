@@ -76,7 +76,7 @@ impl<'a> OpenPart<'a> {
 
     #[inline]
     pub fn document(self, block: BlockRef) -> Result<(DocumentId, &'a [u8])> {
-        let mut bytes = self.file.block(block)?;
+        let mut bytes = self.file.small_block(block)?;
         let (Some(key), Some(ordinal)) = (varint::take(&mut bytes), varint::take(&mut bytes)) else {
             return Err(self.file.malformed(bytes));
         };

@@ -27,8 +27,8 @@ use crate::{Result, Snapshot};
 /// Scrubbing also stores the clock, which must be recent for a downtime to be judged.
 const SCRUB_INTERVAL_MAX: Duration = Duration::from_hours(12);
 
-/// A search scans this much text in about a microsecond. More is sealed at the next tick, however empty the log.
-const UNINDEXED_BYTES_AT_REST: usize = 16 << 10;
+/// A search scans this much text in a microsecond or two. More is sealed at the next tick, however empty the log.
+const UNINDEXED_BYTES_AT_REST: usize = 32 << 10;
 
 impl Core {
     pub fn maintain(&self) -> Result<()> {
