@@ -4,6 +4,7 @@
 mod common;
 mod scale;
 mod search;
+mod send;
 mod stores;
 mod timelines;
 
@@ -17,6 +18,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Durable appends and warm pages, against fjall and LMDB
     Timelines(timelines::Args),
+    /// Signed, durable sends over 64 connections, against Valkey
+    Send(send::Args),
     /// Literal search, against tantivy and SQLite FTS5
     Search(search::Args),
     /// Heap, restart time and a quiet mailbox at 1 and 10 million records
@@ -27,6 +30,7 @@ fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Timelines(args) => timelines::run(&args),
         Command::Search(args) => search::run(&args),
+        Command::Send(args) => send::run(&args),
         Command::Scale(args) => scale::run(&args),
     }
 }
