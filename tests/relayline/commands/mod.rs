@@ -1,0 +1,8 @@
+//! The subcommands.
+
+mod bench;
+mod contacts;
+mod follow;
+mod identity;
+mod messages;
+mod serve;

@@ -1,0 +1,5 @@
+//! The `relayline` binary as its users meet it: over the wire, and on the command line.
+
+mod commands;
+mod harness;
+mod protocol;

@@ -1,0 +1,15 @@
+//! Meshline's base module. Whatever both transports offer is tried over both.
+
+mod credentials;
+mod devices;
+mod http;
+mod json;
+mod notifications;
+mod profiles;
+mod recovery;
+mod retention;
+mod routes;
+mod rpc;
+mod sending;
+mod sessions;
+mod timeline;
