@@ -51,10 +51,14 @@ impl Link {
 
     async fn exchange(&mut self, method: Method, params: &Object<'_>) -> Exchange {
         // Taken out for the duration, so that a call which fails or is cancelled leaves no half-used connection.
-        let mut connection = match self.connection.take() {
+        let connection = match self.connection.take() {
             Some(Connection::Http(http)) if http.is_closed() => self.dial().await?,
-            Some(open) => open,
+            Some(open) => Ok(open),
             None => self.dial().await?,
+        };
+        let mut connection = match connection {
+            Ok(connection) => connection,
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let answer = match &mut connection {
             Connection::Http(http) => http.call(method, params, self.token.as_deref()).await?,
@@ -64,13 +68,13 @@ impl Link {
         Ok(answer)
     }
 
-    async fn dial(&self) -> io::Result<Connection> {
+    async fn dial(&self) -> io::Result<Result<Connection>> {
         let authority = self.address.authority();
         let stream = TcpStream::connect(&authority).await?;
         stream.set_nodelay(true)?;
         Ok(match self.address.transport {
-            Transport::Http => Connection::Http(Http::open(stream, authority).await?),
-            Transport::WebSocket => Connection::Socket(Box::new(Socket::open(stream, &authority).await?)),
+            Transport::Http => Ok(Connection::Http(Http::open(stream, authority).await?)),
+            Transport::WebSocket => Socket::open(stream, &authority).await?.map(Box::new).map(Connection::Socket),
         })
     }
 

@@ -2,14 +2,16 @@ use std::collections::VecDeque;
 use std::io;
 
 use futures_util::{SinkExt, StreamExt};
+use hyper::StatusCode;
+use hyper::header::RETRY_AFTER;
 use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
-use tokio_tungstenite::tungstenite::{Message, Utf8Bytes};
+use tokio_tungstenite::tungstenite::{self, Message, Utf8Bytes};
 
 use super::{Exchange, Method, refusal};
 use crate::client::{Document, Error, Result};
-use crate::meshline::{self, BASE_PATH, Json, MESSAGE_BYTES_MAX, Object};
+use crate::meshline::{self, BASE_PATH, Json, MESSAGE_BYTES_MAX, Object, Rejection};
 
 /// Beyond this the oldest are dropped, which the protocol allows of any notification.
 const NOTIFICATIONS_MAX: usize = 256;
@@ -30,12 +32,19 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub async fn open(stream: TcpStream, authority: &str) -> io::Result<Self> {
+    pub async fn open(stream: TcpStream, authority: &str) -> io::Result<Result<Self>> {
         let limit = Some(MESSAGE_BYTES_MAX);
         let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
         let url = format!("ws://{authority}{BASE_PATH}");
-        let opened = tokio_tungstenite::client_async_with_config(url, stream, Some(config)).await;
-        Ok(Self { stream: opened.map_err(io::Error::other)?.0, last_id: 0, notifications: VecDeque::new() })
+        match tokio_tungstenite::client_async_with_config(url, stream, Some(config)).await {
+            Ok((stream, _)) => Ok(Ok(Self { stream, last_id: 0, notifications: VecDeque::new() })),
+            // The handshake may not have read the body, so the wait comes from the header.
+            Err(tungstenite::Error::Http(response)) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
+                let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                Ok(Err(Error::Refused(Rejection::retry_later("too many requests", seconds.unwrap_or(1)))))
+            }
+            Err(error) => Err(io::Error::other(error)),
+        }
     }
 
     pub async fn call(&mut self, method: Method, params: &Object<'_>) -> Exchange {

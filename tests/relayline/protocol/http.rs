@@ -86,6 +86,7 @@ fn a_token_from_either_transport_works_on_any_connection_but_only_verbatim() {
 fn a_flood_is_told_how_long_to_wait_and_a_session_waits() {
     let relay = Relay::start_with(&[]);
     let user = relay.site(Transport::Http).private_user(1);
+    let mut socket = relay.site(Transport::WebSocket).log_in(user.device());
     let body = by_account(user.id).to_canonical();
     let mut answers = (0..20_000).map(|_| raw::http(&relay, "POST /auth/challenge", &[JSON], &body));
     let refused = answers.find(|answer| answer.status != 200).unwrap();
@@ -94,9 +95,19 @@ fn a_flood_is_told_how_long_to_wait_and_a_session_waits() {
         Object::parse(refused.body.as_bytes()).unwrap().object("data").unwrap().integer("retry_after").unwrap();
     assert!(seconds > 0 && refused.head.contains(&format!("retry-after: {seconds}")), "{}", refused.head);
 
-    let mut socket = relay.site(Transport::WebSocket).connect();
-    let mut errors = (0..20_000).filter_map(|_| block_on(socket.0.call(Method::CHALLENGE, &by_account(user.id))).err());
-    let Some(relayline::client::Error::Refused(rejection)) = errors.next() else { panic!("no refusal") };
-    assert!(rejection.code == Code::RateLimited && rejection.retry_after() > Some(0));
+    // On an open socket a call is refused; on a new one, usually the upgrade.
+    for reconnects in [false, true] {
+        let mut errors = (0..20_000).filter_map(|_| {
+            if reconnects {
+                socket.0.close();
+            }
+            block_on(socket.0.call(Method::CHALLENGE, &by_account(user.id))).err()
+        });
+        for error in errors.by_ref().take(8) {
+            let relayline::client::Error::Refused(rejection) = error else { panic!("{error}") };
+            assert!(rejection.code == Code::RateLimited && rejection.retry_after() > Some(0));
+        }
+        assert!(errors.next().is_some());
+    }
     assert!(user.texts().is_empty());
 }
