@@ -12,6 +12,7 @@ pub struct Options {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) log_bytes: u64,
     pub(crate) erase_within: Duration,
+    pub(crate) linger: Duration,
     pub(crate) background: bool,
 }
 
@@ -21,6 +22,7 @@ impl Default for Options {
             clock: Arc::new(SystemClock::default()),
             log_bytes: 32 << 20,
             erase_within: Duration::from_hours(24),
+            linger: Duration::ZERO,
             background: true,
         }
     }
@@ -44,6 +46,15 @@ impl Options {
     /// How soon expired data and removed records are off the disk, however few they are: 24 hours by default.
     pub fn erase_within(self, erase_within: Duration) -> Self {
         Self { erase_within, ..self }
+    }
+
+    /// How long a [staged](Store::stage) write waits for others to share its sync: not at all by default, and a second
+    /// at most.
+    ///
+    /// On a fast disk, syncs cost a busy program more processor time than its writes do. Such a program can linger,
+    /// and call [`Store::stop_lingering`] whenever it runs out of work, so that the wait never leaves it idle.
+    pub fn linger(self, linger: Duration) -> Self {
+        Self { linger: linger.min(Duration::from_secs(1)), ..self }
     }
 
     /// Starts no threads, so that a test decides when each step happens.

@@ -20,6 +20,7 @@ pub struct Store {
     core: Arc<Core>,
     /// `None` once closed.
     threads: Option<Threads>,
+    linger: Duration,
 }
 
 /// What the store shares with its threads. Locks are taken in the order of the fields.
@@ -86,7 +87,7 @@ impl Store {
         if options.background {
             threads.start()?;
         }
-        Ok(Self { core, threads: Some(threads) })
+        Ok(Self { core, threads: Some(threads), linger: options.linger })
     }
 
     /// Everything that is durable now.
@@ -106,7 +107,12 @@ impl Store {
     ///
     /// It blocks only while another transaction runs, or when writes have outrun sealing.
     pub fn stage<T, E: From<Error>>(&self, run: impl FnOnce(&mut Transaction) -> Result<T, E>) -> Staged<T, E> {
-        self.core.stage(run).handed_over()
+        self.core.stage(run).handed_over(self.linger)
+    }
+
+    /// Syncs the staged writes without waiting out [`Options::linger`]. It does not block, and is cheap if there are none.
+    pub fn stop_lingering(&self) {
+        self.core.committer.stop_lingering();
     }
 
     /// Hands up to `limit` due notes of [`Transaction::schedule`] to `handle`, earliest first, and says how many.

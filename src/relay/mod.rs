@@ -85,6 +85,11 @@ impl Relay {
         }
     }
 
+    /// Call it whenever a thread runs out of work. Writes then stop waiting for others to share their sync.
+    pub fn idle(&self) {
+        self.store.stop_lingering();
+    }
+
     /// Whether writes are being accepted.
     pub fn is_healthy(&self) -> bool {
         self.store.health().is_ok()

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use relayline_engine::Store;
+use relayline_engine::{Options, Store};
 
 use super::store::{FORMAT_VERSION, Founding};
 use super::{Identity, PublicUrl, Relay, Sessions, SignatureCache};
 use crate::meshline::{AccountKey, Network, RelayId};
 
+/// How long a write waits for others to share its sync, while no thread is idle.
+const LINGER: Duration = Duration::from_millis(1);
 const KEY_FORMAT: &str = "relayline-key-v1";
 const RETENTION_MAX: Duration = Duration::from_hours(24 * 36_525);
 /// Their ids have to fit in one WebSocket message.
@@ -76,7 +78,7 @@ pub fn store_path(folder: &Path) -> PathBuf {
 
 /// Opens or makes the store of a data folder, without binding it to a network or a key.
 pub fn open_store(folder: &Path) -> Result<Store, OpenError> {
-    let store = Store::open(store_path(folder))?;
+    let store = Options::default().linger(LINGER).open(store_path(folder))?;
     Founding::find(&store.snapshot())?; // Refuses another format.
     Ok(store)
 }

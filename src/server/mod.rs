@@ -24,7 +24,7 @@ mod tests;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -177,7 +177,10 @@ fn run(
     if public_url.is_none() && !listen.ip().to_canonical().is_loopback() {
         return Err(Error::Exposed(listen));
     }
+    let serving = Arc::new(OnceLock::<Weak<Service>>::new());
+    let parked = serving.clone();
     let runtime = tokio::runtime::Builder::new_multi_thread()
+        .on_thread_park(move || parked.get().and_then(Weak::upgrade).iter().for_each(|service| service.relay.idle()))
         .thread_name("relayline")
         .max_blocking_threads(PAGE_THREADS_MAX)
         .enable_all()
@@ -189,6 +192,7 @@ fn run(
     let policy = Policy { network, url, message_retention, channel_retention, subscriptions_max };
     let relay = control::open_in_turn(&data, || Relay::open(&data, policy.clone()))?;
     let service = Arc::new(Service::new(relay, rate_limits));
+    serving.get_or_init(|| Arc::downgrade(&service));
     match runtime.block_on(async { control::Socket::bind(&data) }) {
         Ok(socket) => {
             _ = runtime.spawn(stop.clone().run_until_cancelled_owned(operator::serve(socket, service.clone())))

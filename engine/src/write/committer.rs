@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -45,13 +46,13 @@ struct Group {
     frame: Vec<u8>,
     ops_end: OpIndex,
     hooks: Vec<Hook>,
-    /// Whether someone relies on the background thread to write it.
-    handed_over: bool,
+    /// When the background thread is to write it, if someone relies on that.
+    due: Option<Instant>,
 }
 
 impl Group {
     fn new(number: CommitNumber, offset: u64, frame: Vec<u8>) -> Self {
-        Self { number, offset, frame, ops_end: OpIndex(0), hooks: Vec::new(), handed_over: false }
+        Self { number, offset, frame, ops_end: OpIndex(0), hooks: Vec::new(), due: None }
     }
 
     fn end(&self) -> u64 {
@@ -110,10 +111,20 @@ impl Committer {
         (queue.unproven && queue.latest() == queue.durable).then_some(queue.durable)
     }
 
-    /// Asks the background thread to write a commit.
-    pub fn hand_over(&self, number: CommitNumber) {
+    /// Asks the background thread to write a commit, once others have had some time to join it.
+    pub fn hand_over(&self, number: CommitNumber, linger: Duration) {
         let mut queue = self.queue.lock();
-        if queue.open.number == number && !mem::replace(&mut queue.open.handed_over, true) {
+        if queue.open.number == number && queue.open.due.is_none() {
+            queue.open.due = Some(Instant::now() + linger);
+            drop(queue);
+            self.wanted.notify_one();
+        }
+    }
+
+    pub fn stop_lingering(&self) {
+        let mut queue = self.queue.lock();
+        if let Some(due) = queue.open.due.as_mut().filter(|due| **due > Instant::now()) {
+            *due = Instant::now();
             drop(queue);
             self.wanted.notify_one();
         }
@@ -154,10 +165,11 @@ impl Committer {
     pub fn serve(&self) {
         let mut queue = self.queue.lock();
         while queue.has_thread {
-            let handed_over = queue.open.handed_over;
-            match queue.log.take_if(|_| handed_over) {
-                Some(log) => self.write_group(&mut queue, log),
-                None => self.wanted.wait(&mut queue),
+            let due = queue.open.due.filter(|_| queue.log.is_some());
+            match (queue.log.take_if(|_| due.is_some_and(|due| due <= Instant::now())), due) {
+                (Some(log), _) => self.write_group(&mut queue, log),
+                (None, Some(due)) => _ = self.wanted.wait_until(&mut queue, due),
+                (None, None) => self.wanted.wait(&mut queue),
             }
         }
     }
@@ -189,7 +201,7 @@ impl Committer {
         (queue.log, queue.idle_frame) = (Some(log), frame);
         let woken: Vec<_> = queue.wakers.extract_if(.., |(wanted, _)| *wanted <= number || written.is_err()).collect();
         self.finished.notify_all();
-        if queue.open.handed_over {
+        if queue.open.due.is_some() {
             self.wanted.notify_one();
         }
         if !woken.is_empty() {

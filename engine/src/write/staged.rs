@@ -1,6 +1,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use super::Committer;
 use crate::log::CommitNumber;
@@ -27,8 +28,8 @@ impl<T, E: From<Error>> Staged<T, E> {
         self.take_result()
     }
 
-    pub(crate) fn handed_over(self) -> Self {
-        self.commit.iter().for_each(|(committer, number)| committer.hand_over(*number));
+    pub(crate) fn handed_over(self, linger: Duration) -> Self {
+        self.commit.iter().for_each(|(committer, number)| committer.hand_over(*number, linger));
         self
     }
 

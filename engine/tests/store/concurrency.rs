@@ -89,6 +89,19 @@ fn writers_share_the_syncs_of_a_slow_disk() {
 }
 
 #[test]
+fn lingering_writes_are_synced_when_told_to_or_when_their_time_is_up() {
+    let store = Options::default().log_bytes(0).linger(Duration::from_millis(50)).open_on(SimDisk::new(0)).unwrap();
+    for is_told in [true, false] {
+        let staged = store.stage(|tx| tx.put(TABLE, b"told", &[is_told.into()]));
+        if is_told {
+            store.stop_lingering();
+        }
+        block_on(staged).unwrap();
+        assert_eq!(store.snapshot().get(TABLE, b"told").unwrap(), Some(&[is_told.into()][..]));
+    }
+}
+
+#[test]
 fn nothing_is_visible_announced_or_answered_before_it_is_durable() {
     let (store, disk, _clock) = new_store(0);
     let (announce, announced) = mpsc::channel();
