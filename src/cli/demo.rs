@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use super::output::Output;
-use crate::client::{Event, Messenger, Recipient, Remote, Session, Transport};
-use crate::meshline::{Network, Object};
+use crate::client::{Boundary, Event, Messenger, Notification, Recipient, Remote, Session, Transport};
+use crate::meshline::{Content, Network, Object};
 use crate::server::{Server, Settings};
 
 #[derive(clap::Args)]
@@ -47,8 +47,7 @@ pub async fn run(Args { output }: Args) -> anyhow::Result<()> {
     step("She uses it to send him an encrypted message.", &message_id)?;
 
     let hint = socket.notification(Duration::from_secs(10)).await?.context("no notification came")?;
-    let params = String::from_utf8(hint.params.to_canonical())?;
-    step("Bob's WebSocket hears of it at once.", &format_args!("{} {params}", hint.method))?;
+    step("Bob's WebSocket hears of it at once.", &spelled(&hint))?;
 
     let page = socket.sync(-1, 1).await?;
     let envelope = page.entries.first().context("the message is missing")?.document.object("envelope")?;
@@ -58,6 +57,26 @@ pub async fn run(Args { output }: Args) -> anyhow::Result<()> {
 
     bob.send(&Recipient::Account(alice_id), "Yes, see you there.").await?;
     step("His reply makes them contacts. Alice reads the conversation.", &unread(&mut alice).await?)?;
+
+    let news = alice.session().create_channel("Lunch club", None, Vec::new()).await?;
+    step("Alice opens a public channel, and Bob subscribes to it.", &news)?;
+    socket.channel(news).subscribe().await?;
+    let mut channel = alice.session().channel(news);
+    let post = channel.post(Content::plain("Friday at the canteen")).await?;
+    let hint = loop {
+        let hint = socket.notification(Duration::from_secs(10)).await?.context("no notification came")?;
+        if hint.params.has("channel_id") {
+            break hint;
+        }
+    };
+    step("She posts, and his WebSocket hears of it.", &spelled(&hint))?;
+    channel.edit(post, Content::plain("Friday in the park")).await?;
+    let events = socket.channel(news).read(Boundary::After(0), 10).await?.events;
+    let texts = events.iter().map(|event| Ok(format!("{:?}", Content::of(&event.payload)?.text)));
+    step(
+        "She edits the post. Bob reads both events, and checks her signatures.",
+        &texts.collect::<anyhow::Result<Vec<_>>>()?.join("  "),
+    )?;
 
     let address = server.address();
     drop(socket);
@@ -86,6 +105,10 @@ async fn unread(messenger: &mut Messenger) -> anyhow::Result<String> {
     messenger.receive(&mut collect).await?;
     ensure!(!texts.is_empty(), "no message arrived");
     Ok(texts.join("  "))
+}
+
+fn spelled(hint: &Notification) -> String {
+    format!("{} {}", hint.method, String::from_utf8_lossy(&hint.params.to_canonical()))
 }
 
 fn shortened(text: &str) -> String {

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use std::str::FromStr;
 
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::meshline::Rejection;
 
@@ -40,7 +41,7 @@ enum Command {
     Takedown(takedown::Args),
     /// Show a throwaway relay and two accounts at work
     Demo(demo::Args),
-    /// Send and read encrypted messages
+    /// Send and read encrypted messages and public channels
     Client(client::Args),
     /// Measure a relay on this machine with signed traffic
     Bench(bench::Args),
@@ -49,6 +50,9 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let Cli { data, command } = Cli::parse();
+    // The usual soft limit of 1,024 would cap connections. If it cannot be raised, the server keeps below it.
+    let descriptors = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
     let outcome = match command {
         Command::Serve(args) => serve::run(data, args),
         Command::Status(args) => status::run(&data, args),

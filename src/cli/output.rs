@@ -24,6 +24,11 @@ impl Output {
     pub fn report(self, text: impl Display, object: &Object) -> Result<(), Error> {
         self.item(text, object).map_err(Error::Output)
     }
+
+    /// The same, for the answer to an operator command.
+    pub fn report_serialized(self, text: impl Display, answer: &impl serde::Serialize) -> anyhow::Result<()> {
+        Ok(if self.json { print(serde_json::to_string(answer)?) } else { print(text) }.map_err(Error::Output)?)
+    }
 }
 
 /// Prints a line of data.

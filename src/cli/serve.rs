@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::explained;
@@ -50,9 +49,6 @@ pub fn run(data: PathBuf, args: Args) -> anyhow::Result<()> {
     };
     // A log that cannot be written is no reason to stop serving.
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
-    // The usual soft limit of 1,024 would cap connections. If it cannot be raised, the server keeps below it.
-    let descriptors = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
 
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         // Before the start, so that a signal sent as soon as the relay answers is already a graceful one.

@@ -1,9 +1,9 @@
 //! `relayline takedown`.
 
-use std::io::{self, Write};
 use std::path::Path;
 
 use super::explained;
+use super::output::remark;
 use crate::control::{self, Request};
 use crate::meshline::ChannelId;
 
@@ -18,5 +18,6 @@ pub struct Args {
 
 pub fn run(data: &Path, Args { channel, sequence }: Args) -> anyhow::Result<()> {
     control::run::<()>(data, Request::Takedown { channel: channel.0, sequence })?;
-    Ok(writeln!(io::stderr(), "Post {sequence} of {channel} is no longer served.")?)
+    remark(format_args!("Post {sequence} of {channel} is no longer served."));
+    Ok(())
 }

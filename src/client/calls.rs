@@ -16,7 +16,7 @@ impl Session {
         if let Signer::Account(key) = &self.signer { Ok(key) } else { Err(Error::unable("this takes an account key")) }
     }
 
-    fn device(&self) -> Result<&Device> {
+    pub(super) fn device(&self) -> Result<&Device> {
         if let Signer::Device(device) = &self.signer { Ok(device) } else { Err(Error::unable("this takes a device")) }
     }
 

@@ -22,7 +22,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// The relay's answer breaks the protocol.
-    #[error("the relay's answer is invalid: {}", .0.message.escape_debug())]
+    #[error("the relay's answer is invalid: {}", .0.printable())]
     Invalid(Rejection),
     /// One of the client's own files cannot be used.
     #[error("{path:?}: {cause}")]

@@ -6,7 +6,7 @@
 //! | [`Session`] | Logs in, renews, retries, and verifies every answer |
 //! | [`Messenger`] | One device of one account, kept in a folder: contacts, sending, reading |
 //!
-//! [`load`] measures a relay with traffic that these layers have prepared.
+//! A session also opens a public [`Channel`]. [`load`] measures a relay with traffic that these layers have prepared.
 //!
 //! ```no_run
 //! use relayline::client::{Event, Messenger, Recipient, Remote};
@@ -26,8 +26,10 @@
 
 mod backoff;
 mod calls;
+mod channel;
 mod device;
 mod error;
+mod follow;
 mod link;
 pub mod load;
 mod messenger;
@@ -36,6 +38,7 @@ mod remote;
 mod seal;
 mod session;
 
+pub use channel::{Action, Boundary, Channel, ChannelEvent, ChannelPage, Revision};
 pub use device::Device;
 pub use error::{Error, Result};
 pub use link::{Address, Link, Method, Notification, Transport};

@@ -61,11 +61,7 @@ impl Page {
             after = sequence;
             entries.push(Entry { sequence, document: item.clone() });
         }
-        let mut certificates = HashMap::new();
-        for document in answer.objects("certificates")? {
-            let certificate = Certificate::verify(network, document)?;
-            expect(certificates.insert(certificate.device, certificate).is_none(), "a device is certified twice")?;
-        }
+        let certificates = certificates(network, answer)?;
         let has_retention_gap = answer.optional("has_retention_gap", Object::boolean)?.unwrap_or(false);
         Ok(Self { entries, certificates, has_more, has_retention_gap })
     }
@@ -93,6 +89,16 @@ impl Page {
         let accepted_at = entry.document.timestamp("accepted_at")?;
         Ok(Opened { message_id: envelope.message_id, from, from_device: signer.device, to, accepted_at, content })
     }
+}
+
+/// The verified certificates of a page of any timeline.
+pub(super) fn certificates(network: &Network, answer: &Document) -> Result<HashMap<DeviceId, Certificate>> {
+    let mut certificates = HashMap::new();
+    for document in answer.objects("certificates")? {
+        let certificate = Certificate::verify(network, document)?;
+        expect(certificates.insert(certificate.device, certificate).is_none(), "a device is certified twice")?;
+    }
+    Ok(certificates)
 }
 
 #[cfg(test)]

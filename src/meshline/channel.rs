@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::{
-    AccountId, ChannelId, DeviceKey, DevicePublicKey, Network, Object, Rejection, RelayId, Result, Timestamp, content,
-    document,
+    AccountId, ChannelId, DeviceKey, DevicePublicKey, Json, Network, Object, Rejection, RelayId, Result, Timestamp,
+    content, document, random_bytes,
 };
 
 const BYTES_MAX: usize = 8 << 10;
@@ -59,7 +59,7 @@ impl<'a> ChannelDescriptor<'a> {
 
     /// Revision 0 of a new channel, without description or moderators.
     pub fn new(network: &Network, creator: AccountId, relay: RelayId, name: &'a str, now: Timestamp) -> Self {
-        let nonce = super::random_bytes();
+        let nonce = random_bytes();
         Self {
             channel: ChannelId::derive(network, creator, relay, nonce),
             nonce,
@@ -77,7 +77,7 @@ impl<'a> ChannelDescriptor<'a> {
 
     /// Signs the descriptor.
     pub fn issue(&self, network: &Network, device: &DeviceKey) -> Object<'a> {
-        let moderators = (!self.moderators.is_empty()).then(|| super::Json::from_iter(self.moderators.iter().copied()));
+        let moderators = (!self.moderators.is_empty()).then(|| Json::from_iter(self.moderators.iter().copied()));
         let body = Object::typed(Self::TYPE)
             .with("channel_id", self.channel)
             .with("nonce", self.nonce)

@@ -7,8 +7,6 @@ use super::{
     is_blank,
 };
 
-const BYTES_MAX: usize = 64 << 10;
-
 /// What a post says at some time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Content<'a> {
@@ -51,6 +49,8 @@ pub struct Post<'a> {
 impl<'a> Post<'a> {
     /// Its `$type`.
     pub const TYPE: &'static str = "meshline.channel.post";
+    /// The largest canonical form of a post, an edit or a deletion.
+    pub const BYTES_MAX: usize = 64 << 10;
     const OUTSIDE_STATE: [&'static str; 4] = ["$type", "channel_id", "message_id", "device_signature"];
 
     /// Signs a post with this state.
@@ -69,7 +69,7 @@ impl<'a> Post<'a> {
 
     /// Checks the form and the signature.
     pub fn verify(network: &Network, post: &'a Object, signer: &DevicePublicKey) -> Result<Self> {
-        let canonical = document::canonical(post, Self::TYPE, BYTES_MAX)?;
+        let canonical = document::canonical(post, Self::TYPE, Post::BYTES_MAX)?;
         content::check_body_and_attachments(post)?;
         let (channel, message_id, content) = (post.id("channel_id")?, post.id("message_id")?, Content::of(post)?);
         signer.verify_document(network, post)?;
@@ -84,7 +84,11 @@ impl<'a> Post<'a> {
     /// Refuses a state that would be too large for a new post. Clients rebuild an edited post, and check it as one.
     pub fn check_size(state: &Object) -> Result<()> {
         let post = Post::unsigned(ChannelId([0; 16]), MessageId([0; 16]), state.clone());
-        document::check_size("the edited post", post.with("device_signature", [0; 64]).to_canonical().len(), BYTES_MAX)
+        document::check_size(
+            "the edited post",
+            post.with("device_signature", [0; 64]).to_canonical().len(),
+            Post::BYTES_MAX,
+        )
     }
 }
 
@@ -115,7 +119,7 @@ impl<'a> PostEdit<'a> {
     pub fn verify(network: &Network, edit: &Object<'a>, signer: &DevicePublicKey) -> Result<Self> {
         edit.constant("$type", Self::TYPE)?;
         let canonical = edit.to_canonical();
-        document::check_size(Self::TYPE, canonical.len(), BYTES_MAX)?;
+        document::check_size(Self::TYPE, canonical.len(), Post::BYTES_MAX)?;
         let ((channel, target), patch) = (read_target(edit)?, Self::patch(edit.clone()));
         if patch.is_empty() {
             return Err(Rejection::bad_request("an edit must set or remove something"));
@@ -160,7 +164,7 @@ impl<'a> PostDeletion<'a> {
 
     /// Checks the form and the signature.
     pub fn verify(network: &Network, deletion: &'a Object, signer: &DevicePublicKey) -> Result<Self> {
-        let canonical = document::canonical(deletion, Self::TYPE, BYTES_MAX)?;
+        let canonical = document::canonical(deletion, Self::TYPE, Post::BYTES_MAX)?;
         let ((channel, target), reason) = (read_target(deletion)?, deletion.optional("reason", read_reason)?);
         signer.verify_document(network, deletion)?;
         Ok(Self { channel, target, reason, canonical })

@@ -77,7 +77,7 @@ impl fmt::Display for Code {
 
 /// A refusal, as a relay sends it and a client receives it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{code}: {}", message.escape_debug())]
+#[error("{code}: {}", self.printable())]
 pub struct Rejection {
     /// What programs branch on.
     pub code: Code,
@@ -96,6 +96,11 @@ impl Rejection {
     /// A `rate_limited` that says how many seconds to wait.
     pub fn retry_later(message: &'static str, seconds: u32) -> Self {
         Self { data: Some(Object::new().with("retry_after", i64::from(seconds))), ..Code::RateLimited.because(message) }
+    }
+
+    /// The message as one line that cannot steer a terminal.
+    pub fn printable(&self) -> String {
+        self.message.escape_debug().to_string().replace(r"\'", "'")
     }
 
     /// The seconds to wait before retrying, if they were given.
@@ -142,6 +147,6 @@ mod tests {
 
     #[test]
     fn a_peers_message_cannot_steer_a_terminal() {
-        assert_eq!(Code::Forbidden.because("a\n\x1b[2J").to_string(), r"forbidden: a\n\u{1b}[2J");
+        assert_eq!(Code::Forbidden.because("a's\n\x1b[2J").to_string(), r"forbidden: a's\n\u{1b}[2J");
     }
 }

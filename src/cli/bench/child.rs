@@ -50,6 +50,12 @@ impl ChildRelay {
         let ticks = fields.map(|field| field.parse::<u64>().ok()).sum::<Option<u64>>()?;
         Some(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
     }
+
+    /// Its resident memory apart from mapped files, where the system tells. Socket buffers in the kernel are not in it.
+    pub fn memory_bytes(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
+        Some(status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+    }
 }
 
 impl Drop for ChildRelay {

@@ -1,10 +1,10 @@
 //! `relayline bench`.
 
 mod child;
+mod hints;
 mod report;
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::RangedU64ValueParser;
@@ -14,8 +14,8 @@ use self::child::ChildRelay;
 use self::report::{Report, Run, Work};
 use super::explained;
 use super::output::{Output, remark};
-use crate::client::load::{Measurement, Population, Shape, Workload};
-use crate::client::{Address, Error, Remote, Transport};
+use crate::client::load::{Pages, Population, Shape, Workload};
+use crate::client::{Address, Error, Method, Remote, Transport};
 use crate::meshline::{Code, Envelope, Network};
 
 const PAGE_LIMIT: u32 = 100;
@@ -32,13 +32,13 @@ pub struct Args {
     /// The relay's Meshline network
     #[arg(long, value_name = "CONTEXT", default_value_t, value_parser = explained::<Network>)]
     network: Network,
-    /// Messages to send over each transport
+    /// Messages to send, and posts to make, over each transport
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = between(1, 10_000_000))]
     count: usize,
-    /// Pages of 100 to read over each transport
+    /// Pages of 100 to read, of mailboxes and of a channel, over each transport
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = between(0, 10_000_000))]
     pages: usize,
-    /// The size of an envelope
+    /// The size of an envelope, and up to 64 KiB of a post
     #[arg(long, value_name = "BYTES", default_value_t = 1024, value_parser = between(512, Envelope::BYTES_MAX as u64))]
     size: usize,
     /// Connections, each with a sending account and one request in flight
@@ -50,6 +50,9 @@ pub struct Args {
     /// How many accounts each sender writes to, each with its own grant
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = between(1, 100_000))]
     contacts: usize,
+    /// WebSockets that subscribe to a channel, to time its hints; 0 skips that
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = between(0, 25_000))]
+    subscribers: usize,
     /// Measure one transport only
     #[arg(long, value_parser = ["http", "ws"])]
     transport: Option<String>,
@@ -98,31 +101,40 @@ async fn measure(address: Address, child: Option<&ChildRelay>, args: &Args) -> a
     let mut population = Population::register(&Remote::discover(address, args.network.clone()).await?, shape).await?;
     let signature_time = population.signature_time(args.size);
 
+    let has_audience = args.subscribers > 0 && transports.clone().any(|transport| transport == Transport::WebSocket);
+    let hint_runs = if has_audience { hints::measure(&population, child, args).await? } else { Vec::new() };
+
     let mut runs = Vec::new();
     for transport in transports.clone() {
         remark(format_args!("Signing {} messages, then sending them over {}.", args.count, transport.scheme()));
-        let (measurement, relay_time) = timed(population.sends(transport, args.count, args.size).await?, child).await?;
-        runs.push(Run { work: Work::Send, transport, measurement, relay_time });
+        runs.push(timed(Work::Send, population.sends(transport, args.count, args.size).await?, child).await?);
+    }
+    for transport in transports.clone().filter(|_| args.pages > 0) {
+        remark(format_args!("Reading {} pages over {}.", args.pages, transport.scheme()));
+        let Pages { workload, records_per_page } = population.pages(transport, args.pages, PAGE_LIMIT).await?;
+        runs.push(timed(Work::Read { method: Method::SYNC, records_per_page }, workload, child).await?);
+    }
+    let channel = population.create_channel().await?;
+    for transport in transports.clone() {
+        remark(format_args!("Signing {} posts, then posting them over {}.", args.count, transport.scheme()));
+        runs.push(timed(Work::Post, population.posts(channel, transport, args.count, args.size).await?, child).await?);
     }
     for transport in transports.filter(|_| args.pages > 0) {
-        remark(format_args!("Reading {} pages over {}.", args.pages, transport.scheme()));
-        let pages = population.pages(transport, args.pages, PAGE_LIMIT).await?;
-        let (measurement, relay_time) = timed(pages.workload, child).await?;
-        runs.push(Run {
-            work: Work::Sync { records_per_page: pages.records_per_page },
-            transport,
-            measurement,
-            relay_time,
-        });
+        remark(format_args!("Reading {} pages of the channel over {}.", args.pages, transport.scheme()));
+        let Pages { workload, records_per_page } =
+            population.channel_pages(channel, transport, args.pages, PAGE_LIMIT).await?;
+        runs.push(timed(Work::Read { method: Method::READ_CHANNEL, records_per_page }, workload, child).await?);
     }
+    runs.extend(hint_runs);
     Ok(Report { shape, envelope_bytes: args.size, signature_time, runs })
 }
 
 /// Runs a workload, and finds the processor time that the relay spent meanwhile.
-async fn timed(mut workload: Workload, child: Option<&ChildRelay>) -> anyhow::Result<(Measurement, Option<Duration>)> {
+async fn timed(work: Work, mut workload: Workload, child: Option<&ChildRelay>) -> anyhow::Result<Run> {
     let processor_time = || child.and_then(ChildRelay::processor_time);
     let before = processor_time();
-    let (measurement, _workload) = tokio::task::spawn_blocking(move || (workload.run(), workload)).await?;
-    let spent = processor_time().zip(before).map(|(after, before)| after - before);
-    Ok((measurement.context("the measurement failed")?, spent))
+    let (measurement, workload) = tokio::task::spawn_blocking(move || (workload.run(), workload)).await?;
+    let relay_time = processor_time().zip(before).map(|(after, before)| after - before);
+    let measurement = measurement.context("the measurement failed")?;
+    Ok(Run { work, transport: workload.transport, measurement, relay_time })
 }

@@ -1,10 +1,10 @@
-//! What `sync` and `follow` print.
+//! What `sync`, `read` and `follow` print.
 
 use std::io;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::{Output, remark};
-use crate::client::{Event, Message, MessageKind};
+use crate::client::{Action, ChannelEvent, Event, Message, MessageKind};
 use crate::meshline::{AccountId, Object, Timestamp};
 
 /// The last second of the year 9999, beyond which dates cannot be formatted.
@@ -14,6 +14,7 @@ pub fn show(event: Event, own: AccountId, output: Output) -> io::Result<()> {
     let named = |event| Object::new().with("event", event);
     let (text, object) = match event {
         Event::Message(message) => return output.item(as_text(&message, own), &as_json(&message)),
+        Event::Channel(event) => return show_channel_event(event, output),
         Event::Skipped { sequence, reason } => (
             format!("Skipped record {sequence}: {}.", reason.escape_debug()),
             named("skipped").with("sequence", sequence).with("reason", reason),
@@ -29,7 +30,6 @@ pub fn show(event: Event, own: AccountId, output: Output) -> io::Result<()> {
     Ok(())
 }
 
-/// The text is indented, so that no line of it can pass for the heading of another message.
 fn as_text(message: &Message, own: AccountId) -> String {
     let peer = if message.from == own { format!("to {}", message.to) } else { format!("from {}", message.from) };
     let label = match message.kind {
@@ -41,8 +41,31 @@ fn as_text(message: &Message, own: AccountId) -> String {
     if message.attachments > 0 {
         text += &format!(" (attachments not shown: {})", message.attachments);
     }
-    text.extend(message.text.iter().flat_map(|text| text.lines()).flat_map(|line| ["\n  ", line]));
-    text
+    text + &indented(message.text.as_deref())
+}
+
+/// So that no line of a text can pass for the heading of another.
+fn indented(text: Option<&str>) -> String {
+    text.into_iter().flat_map(str::lines).flat_map(|line| ["\n  ", line]).collect()
+}
+
+fn show_channel_event(event: ChannelEvent, output: Output) -> io::Result<()> {
+    let ChannelEvent { sequence, accepted_at, author, action, payload } = event;
+    let body = || payload.object("body")?.string("text");
+    let (name, mut deed, text) = match action {
+        Action::Create => ("create", "created the channel".into(), payload.string("name")),
+        Action::Update => ("update", "updated the channel".into(), payload.string("name")),
+        Action::Close => ("close", "closed the channel".into(), payload.string("name")),
+        Action::Post => ("post", "posted".into(), body()),
+        Action::Edit(post) => ("edit", format!("edited {post}"), body()),
+        Action::Delete(post) => ("delete", format!("deleted {post}"), payload.string("reason")),
+    };
+    if let Ok(attachments @ [_, ..]) = payload.array("attachments") {
+        deed += &format!(" (attachments not shown: {})", attachments.len());
+    }
+    let text = format!("{sequence} {} {author} {deed}{}", format_time(accepted_at), indented(text.ok()));
+    let object = Object::new().with("event", name).with("sequence", sequence).with("accepted_at", accepted_at);
+    output.item(text, &object.with("author", author).with("payload", payload))
 }
 
 fn as_json(message: &Message) -> Object<'_> {

@@ -1,5 +1,6 @@
 //! `relayline client`.
 
+mod channel;
 mod devices;
 mod events;
 
@@ -58,6 +59,9 @@ enum Command {
     Sync,
     /// Print messages as they arrive, until interrupted
     Follow,
+    /// Make, write to and read public channels
+    #[command(subcommand)]
+    Channel(channel::Command),
     /// List contacts and contact requests
     Contacts,
     /// Accept a contact request without replying
@@ -125,6 +129,11 @@ pub async fn run(data: &Path, Args { relay, output, command }: Args) -> anyhow::
             let messenger = connect().await?;
             let account = messenger.identity().device.account();
             Err(messenger.follow(&mut |event| events::show(event, account, output)).await.into())
+        }
+        Command::Channel(command) => {
+            let mut messenger = connect().await?;
+            let account = messenger.identity().device.account();
+            channel::run(messenger.session(), account, command, output).await
         }
         Command::Contacts => contacts(connect().await?, output).await,
         Command::Accept { account } => Ok(connect().await?.accept(account).await?),

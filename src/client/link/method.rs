@@ -34,9 +34,21 @@ methods! {
     SEND "POST" "message.send",
     DELIVERY_STATUS "GET" "message.delivery.status",
     SYNC "GET" "message.timeline.sync",
+    CREATE_CHANNEL "POST" "channel.create",
+    RESOLVE_CHANNEL "GET" "channel.resolve",
+    UPDATE_CHANNEL "PUT" "channel.update",
+    CLOSE_CHANNEL "DELETE" "channel.close",
+    POST "PUT" "channel.post",
+    EDIT_POST "PATCH" "channel.post.edit",
+    DELETE_POST "DELETE" "channel.post.delete",
+    REPORT_POST "PUT" "channel.post.report",
+    READ_CHANNEL "GET" "channel.read",
 }
 
 impl Method {
+    /// `channel.subscribe`, which a relay takes only over a WebSocket.
+    pub const SUBSCRIBE: Self = Self { name: "channel.subscribe", verb: "POST" };
+
     /// The request target and the body, if any, of a call over HTTP.
     pub(in crate::client) fn to_http(self, params: &Object) -> (String, Option<Vec<u8>>) {
         let path = format!("{BASE_PATH}/{}", self.name.replace('.', "/"));

@@ -48,7 +48,7 @@ pub enum Answer {
 pub struct Measurement {
     /// From the first request to the last answer.
     pub elapsed: Duration,
-    nanoseconds: Histogram<u64>,
+    pub(super) nanoseconds: Histogram<u64>,
 }
 
 impl Measurement {
@@ -80,11 +80,7 @@ pub fn drive(lanes: &[Lane], mut recognise: impl FnMut(Turn, &[u8]) -> io::Resul
     let start = Instant::now();
     runners.iter_mut().try_for_each(|runner| runner.begin_request(Instant::now()))?;
     while nanoseconds.len() < total {
-        match poll.poll(&mut events, Some(STALL_TIMEOUT)) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-            Ok(()) if events.is_empty() => return Err(io::Error::new(ErrorKind::TimedOut, "the server has stalled")),
-            outcome => outcome?,
-        }
+        next_events(&mut poll, &mut events)?;
         for event in &events {
             let runner = &mut runners[event.token().0];
             runner.write()?;
@@ -94,6 +90,15 @@ pub fn drive(lanes: &[Lane], mut recognise: impl FnMut(Turn, &[u8]) -> io::Resul
         }
     }
     Ok(Measurement { elapsed: start.elapsed(), nanoseconds })
+}
+
+/// Waits for events. After a signal there are none.
+pub(super) fn next_events(poll: &mut Poll, events: &mut Events) -> io::Result<()> {
+    match poll.poll(events, Some(STALL_TIMEOUT)) {
+        Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
+        Ok(()) if events.is_empty() => Err(io::Error::new(ErrorKind::TimedOut, "the server has stalled")),
+        outcome => outcome,
+    }
 }
 
 struct Runner<'a> {
@@ -186,7 +191,7 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+pub(super) fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         outcome => outcome.map(Some),

@@ -11,9 +11,12 @@ use crate::client::{Device, Document, Draft, Error, Method, Result, Session, Tra
 use crate::meshline::Object;
 
 /// Bounds the untimed walk through a mailbox.
-const PAGES_PER_LANE_MAX: usize = 16;
+pub(super) const PAGES_PER_LANE_MAX: usize = 16;
 
-/// A workload of `message.timeline.sync`.
+/// The query and the length of each page that a connection reads.
+type Round = Vec<(Document, usize)>;
+
+/// A workload of `message.timeline.sync` or `channel.read`.
 pub struct Pages {
     /// The calls.
     pub workload: Workload,
@@ -85,15 +88,29 @@ impl Population {
             return Err(Error::unable("there are no pages before messages have been sent"));
         }
 
+        let mut rounds = Vec::new();
+        for reader in readers {
+            rounds.push((reader, self.walk(reader, limit).await?));
+        }
+        self.prepare_pages(transport, (Method::SYNC, "items"), rounds, count).await
+    }
+
+    /// Gives each reader a connection that goes round its pages. `list` is the member that holds a page's records.
+    pub(super) async fn prepare_pages(
+        &self,
+        transport: Transport,
+        (method, list): (Method, &str),
+        rounds: Vec<(&Device, Round)>,
+        count: usize,
+    ) -> Result<Pages> {
+        let (readers, rounds): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
         let (mut lanes, mut lengths) = (Vec::new(), Vec::new());
-        for (caller, reader) in self.log_in(transport, &readers).await?.into_iter().zip(&readers) {
-            let pages = self.walk(reader, limit).await?;
-            let query = |after| Object::new().with("after", after).with("limit", i64::from(limit));
-            let requests = pages.iter().map(|(after, _)| caller.frame(Method::SYNC, &query(*after))).collect();
+        for (caller, pages) in self.log_in(transport, &readers).await?.into_iter().zip(rounds) {
+            let requests = pages.iter().map(|(query, _)| caller.frame(method, query)).collect();
             lanes.push(caller.into_lane(requests, pages.len()));
             lengths.push(Vec::from_iter(pages.iter().map(|(_, length)| *length)));
         }
-        let checksums = rehearse(transport, &lanes, &lengths)?;
+        let checksums = rehearse(transport, &lanes, list, &lengths)?;
 
         let mut records = 0;
         for (index, lane) in lanes.iter_mut().enumerate() {
@@ -105,14 +122,14 @@ impl Population {
         Ok(Pages { workload: Workload { transport, lanes, check }, records_per_page: records as f64 / count as f64 })
     }
 
-    /// The position and length of a mailbox's pages. A short last page counts only if it is the only one.
-    async fn walk(&self, reader: &Device, limit: u32) -> Result<Vec<(i64, usize)>> {
+    /// A mailbox's pages. A short last page counts only if it is the only one.
+    async fn walk(&self, reader: &Device, limit: u32) -> Result<Round> {
         let mut session = Session::new(&self.remote, reader.clone());
         let (mut pages, mut after) = (Vec::new(), -1);
         while pages.len() < PAGES_PER_LANE_MAX {
             let page = session.sync(after, limit).await?;
             if page.has_more || page.entries.len() == limit as usize || pages.is_empty() {
-                pages.push((after, page.entries.len()));
+                pages.push((Object::new().with("after", after).with("limit", i64::from(limit)), page.entries.len()));
             }
             match page.last_sequence() {
                 Some(last) if page.has_more => after = last,
@@ -124,12 +141,12 @@ impl Population {
 }
 
 /// Makes each call once, checks the length of its page, and returns the checksums of the answers.
-fn rehearse(transport: Transport, lanes: &[Lane], lengths: &[Vec<usize>]) -> Result<Vec<Vec<u32>>> {
+fn rehearse(transport: Transport, lanes: &[Lane], list: &str, lengths: &[Vec<usize>]) -> Result<Vec<Vec<u32>>> {
     let mut checksums = vec![Vec::new(); lanes.len()];
     let rehearsal = workload::run(transport, lanes, |turn, answer| {
         checksums[turn.lane].push(crc32fast::hash(answer));
         Object::parse(answer).is_ok_and(|answer| {
-            let items = answer.object("result").unwrap_or(&answer).array("items");
+            let items = answer.object("result").unwrap_or(&answer).array(list);
             items.is_ok_and(|items| items.len() == lengths[turn.lane][turn.request])
         })
     });
@@ -137,7 +154,7 @@ fn rehearse(transport: Transport, lanes: &[Lane], lengths: &[Vec<usize>]) -> Res
 }
 
 /// Maps `0..count`, keeping the order.
-fn on_all_cores<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+pub(super) fn on_all_cores<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let part = count.div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
     let work = &work;
     std::thread::scope(|scope| {

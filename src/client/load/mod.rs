@@ -4,12 +4,15 @@
 //! knows no protocol, so it can measure any server that answers one request at a time. A [`Workload`] puts Meshline
 //! calls on it, and a [`Population`] of registered accounts makes the workloads.
 
+mod audience;
+mod channels;
 mod driver;
 mod messages;
 mod population;
 mod signatures;
 mod workload;
 
+pub use audience::Audience;
 pub use driver::{Answer, Lane, Measurement, Turn, drive};
 pub use messages::Pages;
 pub use population::{Population, Shape};

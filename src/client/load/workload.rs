@@ -16,7 +16,7 @@ const NOTIFICATION_BYTES_MAX: usize = 256;
 
 /// A logged-in connection that frames calls for later.
 pub(super) struct Caller {
-    stream: std::net::TcpStream,
+    pub stream: std::net::TcpStream,
     /// What every HTTP request starts with. A WebSocket has none.
     headers: Option<String>,
 }
@@ -25,6 +25,12 @@ impl Caller {
     pub async fn log_in(remote: &Remote, device: &Device) -> Result<Self> {
         let mut session = Session::new(remote, device.clone()).with_patience(Duration::ZERO);
         session.log_in().await?;
+        Self::of(session).await
+    }
+
+    /// Takes over the connection of a session that has made a call.
+    pub async fn of(session: Session) -> Result<Self> {
+        let remote = &session.remote;
         let token = session.link.token.as_ref().filter(|_| remote.address.transport == Transport::Http);
         let headers =
             token.map(|token| format!("host: {}\r\n{SESSION_HEADER}: {token}\r\n", remote.address.authority()));
@@ -57,7 +63,8 @@ pub(super) type Check = Box<dyn FnMut(Turn, &[u8]) -> bool + Send>;
 
 /// Calls that are ready to be timed.
 pub struct Workload {
-    pub(super) transport: Transport,
+    /// What the calls go over.
+    pub transport: Transport,
     pub(super) lanes: Vec<Lane>,
     pub(super) check: Check,
 }
@@ -98,7 +105,7 @@ fn http_answer(bytes: &[u8], check: impl FnOnce(&[u8]) -> bool) -> io::Result<An
     }
 }
 
-fn socket_answer(bytes: &[u8], check: impl FnOnce(&[u8]) -> bool) -> io::Result<Answer> {
+pub(super) fn socket_answer(bytes: &[u8], check: impl FnOnce(&[u8]) -> bool) -> io::Result<Answer> {
     let mut cursor = Cursor::new(bytes);
     let Some((header, length)) = FrameHeader::parse(&mut cursor).map_err(io::Error::other)? else {
         return Ok(Answer::Partial);

@@ -1,3 +1,4 @@
+use crate::client::ChannelEvent;
 use crate::meshline::{AccountId, MessageId, Timestamp};
 
 /// Something to show the user.
@@ -5,6 +6,8 @@ use crate::meshline::{AccountId, MessageId, Timestamp};
 pub enum Event {
     /// A message to or from the account.
     Message(Message),
+    /// An event of the channel that is being read.
+    Channel(ChannelEvent),
     /// A record that is invalid, unreadable or not authorized.
     Skipped {
         /// Its position in the timeline.

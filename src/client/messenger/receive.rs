@@ -1,23 +1,17 @@
 //! Reading the timeline: for the contact book, and for the user.
 
-use std::io;
-use std::time::Duration;
+use std::convert::Infallible;
 
 use super::contacts::{Book, Relation};
 use super::content::Content;
 use super::folder::Locked;
 use super::position::Position;
 use super::{Event, Message, MessageKind, Messenger};
-use crate::client::backoff::Backoff;
-use crate::client::{Entry, Error, Opened, Page, Result, Session, Transport, now};
+use crate::client::follow::{Follower, Output, POLL_INTERVAL};
+use crate::client::{Entry, Error, Opened, Page, Result, now};
 use crate::meshline::{Code, Rejection};
 
 const PAGE_LIMIT: u32 = 100;
-/// A follower syncs this often without a hint, since hints can be lost and connections can die silently.
-const POLL_INTERVAL: Duration = Duration::from_secs(30);
-
-/// Takes events. An error stops the reading, and the event will be offered again.
-type Output<'a> = &'a mut (dyn FnMut(Event) -> io::Result<()> + Send);
 
 impl Messenger {
     /// Hands out everything that this device has not read yet, oldest first.
@@ -56,33 +50,18 @@ impl Messenger {
 
     /// Receives over a WebSocket for ever, through restarts of the relay. Returns only an error that will not pass.
     pub async fn follow(mut self, output: Output<'_>) -> Error {
-        // Without patience of its own, the session holds no lock while the relay is away.
-        let remote = self.session.remote.over(Transport::WebSocket);
-        self.session = Session::new(&remote, self.identity.device.clone()).with_patience(Duration::ZERO);
-        let mut backoff = Backoff::new(Duration::MAX);
-        let mut offline_told = false;
+        let mut follower = Follower::new(&mut self.session);
         loop {
-            let mut was_live = false;
-            let Err(error) = self.follow_connection(output, &mut was_live).await;
-            if was_live {
-                (backoff, offline_told) = (Backoff::new(Duration::MAX), false);
-            }
-            if error.is_temporary()
-                && !std::mem::replace(&mut offline_told, true)
-                && let Err(error) = output(Event::Offline(error.to_string()))
-            {
-                return Error::Output(error);
-            }
-            if let Err(error) = backoff.wait(error).await {
+            let Err(error) = self.follow_connection(&mut follower, output).await;
+            if let Err(error) = follower.recover(error, output).await {
                 return error;
             }
         }
     }
 
-    async fn follow_connection(&mut self, output: Output<'_>, live: &mut bool) -> Result<std::convert::Infallible> {
+    async fn follow_connection(&mut self, follower: &mut Follower, output: Output<'_>) -> Result<Infallible> {
         self.receive(output).await?;
-        output(Event::Live).map_err(Error::Output)?;
-        *live = true;
+        follower.go_live(output)?;
         loop {
             self.session.notification(POLL_INTERVAL).await?;
             // The sync that starts now covers every hint so far. Those that arrive during it stay for the next round.

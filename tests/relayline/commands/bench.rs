@@ -1,7 +1,19 @@
 use crate::harness::*;
 
-const TINY: [&str; 10] =
-    ["bench", "--json", "--count", "203", "--pages", "21", "--connections", "4", "--accounts", "3"];
+const TINY: [&str; 12] = [
+    "bench",
+    "--json",
+    "--count",
+    "203",
+    "--pages",
+    "21",
+    "--connections",
+    "4",
+    "--accounts",
+    "3",
+    "--subscribers",
+    "5",
+];
 
 #[test]
 fn it_measures_its_own_relay_and_cleans_up() {
@@ -14,10 +26,19 @@ fn it_measures_its_own_relay_and_cleans_up() {
         "message.send ws 203",
         "message.timeline.sync http 21",
         "message.timeline.sync ws 21",
+        "channel.post http 203",
+        "channel.post ws 203",
+        "channel.read http 21",
+        "channel.read ws 21",
+        "channel.timeline.changed ws 1000",
+        "channel.timeline.changed ws 1000",
+        "channel.post ws 203",
     ];
     assert_eq!(Vec::from_iter(summary.map(|line| line.replace('"', ""))), expected);
     assert!(runs.iter().all(|run| run["p50_us"].as_f64().unwrap() <= run["p999_us"].as_f64().unwrap()));
-    assert_eq!(runs[2]["records_per_page"], 100.0);
+    assert!(runs.iter().all(|run| run["p50_us"].as_f64().unwrap() > 1.0), "no answer crosses a socket in no time");
+    assert_eq!([&runs[2]["records_per_page"], &runs[6]["records_per_page"]], [100.0; 2]);
+    assert!((1.0..=203.0).contains(&runs[10]["hints_per_socket"].as_f64().unwrap()));
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
 }
 
@@ -25,7 +46,16 @@ fn it_measures_its_own_relay_and_cleans_up() {
 fn it_measures_a_running_relay_with_the_largest_envelopes() {
     let relay = Relay::start();
     let mut command = relayline(&["bench", "--json", "--count", "3", "--pages", "2", "--size", "262144"]);
-    command.args(["--connections", "5", "--accounts", "9", "--relay", &relay.address.to_string()]);
+    command.args([
+        "--connections",
+        "5",
+        "--accounts",
+        "9",
+        "--subscribers",
+        "1",
+        "--relay",
+        &relay.address.to_string(),
+    ]);
     let report = json_lines(&success(&mut command)).remove(0);
     assert_eq!(report["runs"][1]["requests"], 3);
     assert!(report["runs"][0].get("signature_share").is_none());

@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod bench;
+mod channels;
 mod contacts;
 mod follow;
 mod identity;

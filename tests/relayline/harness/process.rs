@@ -81,6 +81,11 @@ impl Relay {
 
     pub fn restart(&mut self, signal: Signal, flags: &[&str]) {
         self.process.signal(signal);
+        self.start_again(flags);
+    }
+
+    /// After its process has ended.
+    pub fn start_again(&mut self, flags: &[&str]) {
         let (listen, flags) = (self.address.authority(), [&["--no-rate-limit"], flags].concat());
         // Another test may have been given the port for a moment.
         eventually("the relay starts again", || {

@@ -1,5 +1,6 @@
-//! Meshline's base module. Whatever both transports offer is tried over both.
+//! Meshline's base and channel modules. Whatever both transports offer is tried over both.
 
+mod channels;
 mod credentials;
 mod devices;
 mod http;
