@@ -3,6 +3,7 @@
 pub mod cli;
 pub mod client;
 pub mod control;
+pub mod history;
 pub mod meshline;
 pub mod relay;
 pub mod server;

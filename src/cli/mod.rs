@@ -8,6 +8,7 @@ mod reports;
 mod serve;
 mod status;
 mod takedown;
+mod user;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -35,6 +36,8 @@ enum Command {
     Serve(serve::Args),
     /// Show whether the relay is running and healthy, and the size of its store
     Status(status::Args),
+    /// Add, list or revoke local users of the history API
+    User(user::Args),
     /// List the posts that readers have reported
     Reports(reports::Args),
     /// Stop serving a post and its edits at once
@@ -56,6 +59,7 @@ pub fn run() -> ExitCode {
     let outcome = match command {
         Command::Serve(args) => serve::run(data, args),
         Command::Status(args) => status::run(&data, args),
+        Command::User(args) => user::run(&data, args),
         Command::Reports(args) => reports::run(&data, args),
         Command::Takedown(args) => takedown::run(&data, args),
         Command::Demo(args) => block_on(demo::run(args)),

@@ -31,6 +31,9 @@ pub struct Args {
     /// How many channels one WebSocket may subscribe to
     #[arg(long, value_name = "N", default_value_t = Settings::SUBSCRIPTIONS_MAX)]
     max_channel_subscriptions: usize,
+    /// The largest file that a user may upload
+    #[arg(long, value_name = "BYTES", default_value_t = Settings::UPLOAD_BYTES_MAX)]
+    max_upload_bytes: u64,
     /// Lift the limits per address and per account, for tests and benchmarks
     #[arg(long)]
     no_rate_limit: bool,
@@ -45,6 +48,7 @@ pub fn run(data: PathBuf, args: Args) -> anyhow::Result<()> {
         message_retention: args.message_retention.into(),
         channel_retention: args.channel_retention.into(),
         subscriptions_max: args.max_channel_subscriptions,
+        upload_bytes_max: args.max_upload_bytes,
         rate_limits: !args.no_rate_limit,
     };
     // A log that cannot be written is no reason to stop serving.

@@ -19,6 +19,7 @@ pub(crate) use self::request::Target;
 pub use self::request::{Request, Status};
 use self::socket::Connection;
 pub(crate) use self::socket::{Socket, answer};
+use crate::history::History;
 pub use crate::relay::Report;
 use crate::relay::{self, OpenError};
 
@@ -55,7 +56,8 @@ pub fn run<T: DeserializeOwned>(folder: &Path, request: Request) -> Result<T, Er
     let outcome = match reach(folder, open)? {
         Reached::Relay(connection) => connection.ask(&request)?,
         Reached::Store(store) => {
-            let outcome = request.execute(&Target { store: &store, observer: &(), is_serving: false });
+            let (history, _) = History::new(folder, 0);
+            let outcome = request.execute(&Target { store: &store, observer: &history, is_serving: false });
             store.close().map_err(OpenError::from)?;
             outcome
         }

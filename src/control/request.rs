@@ -4,6 +4,7 @@ use relayline_engine::{Sequence, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
+use crate::history;
 use crate::meshline::{ChannelId, Rejection};
 use crate::relay::{self, ChannelObserver};
 
@@ -25,6 +26,18 @@ pub enum Request {
         channel: [u8; 16],
         /// The post's sequence.
         sequence: u64,
+    },
+    /// Answers with a [`NewUser`](history::NewUser).
+    AddUser {
+        /// One that no local user has had.
+        name: String,
+    },
+    /// Answers with every [`LocalUser`](history::LocalUser).
+    ListUsers,
+    /// Ends a local user's token, and answers with the [`LocalUser`](history::LocalUser).
+    RevokeUser {
+        /// The user's name.
+        name: String,
     },
 }
 
@@ -56,6 +69,8 @@ impl Request {
     pub(super) fn may_create_folder(&self) -> bool {
         match self {
             Self::Status | Self::Reports { .. } | Self::Takedown { .. } => false,
+            Self::ListUsers | Self::RevokeUser { .. } => false,
+            Self::AddUser { .. } => true,
         }
     }
 
@@ -75,6 +90,9 @@ impl Request {
                 relay::take_down(target.store, target.observer, ChannelId(channel), Sequence(sequence))?;
                 Ok(Value::Null)
             }
+            Self::AddUser { name } => to_value(history::add_user(target.store, &name)?),
+            Self::ListUsers => to_value(history::list_users(target.store)?),
+            Self::RevokeUser { name } => to_value(history::revoke_user(target.store, &name)?),
         }?)
     }
 }

@@ -37,6 +37,7 @@ pub use self::identity::PublicUrl;
 pub use self::listeners::{Hint, Listener};
 pub use self::methods::{Method, Param};
 pub use self::open::{OpenError, Policy, open_store, store_path};
+pub use self::profiles::nickname;
 pub use self::sessions::Session;
 use self::{credentials::SignatureCache, identity::Identity, listeners::Listeners, sessions::Sessions, topics::Topics};
 use crate::meshline::{Code, DEPTH_MAX, Network, Object, Rejection, Result, Timestamp};

@@ -1,9 +1,11 @@
 //! `profile.publish` and `profile.resolve`.
 
+use relayline_engine::Snapshot;
+
 use super::call::Commit;
 use super::store::{Account, StoredProfile, certificates};
 use super::{Call, check_not_ahead, check_servable};
-use crate::meshline::{Code, Object, Profile, Result};
+use crate::meshline::{AccountId, Code, Object, Profile, Result};
 
 pub fn publish(call: &Call, params: &Object) -> Result<Commit> {
     let session = call.session()?;
@@ -34,4 +36,12 @@ pub fn resolve(call: &Call, params: &Object) -> Result<Vec<u8>> {
     Account::at_home(&call.snapshot, target)?;
     let profile = StoredProfile::find(&call.snapshot, target)?;
     Ok(profile.ok_or_else(|| Code::NotFound.because("the account has no profile"))?.answer.to_vec())
+}
+
+/// The nickname in an account's current profile, unless there is none or it is empty.
+pub fn nickname(snapshot: &Snapshot, account: AccountId) -> Result<Option<String>> {
+    let Some(stored) = StoredProfile::find(snapshot, account)? else { return Ok(None) };
+    let answer = Object::parse(&stored.answer)?;
+    let nickname = answer.object("profile")?.optional("nickname", Object::string)?;
+    Ok(nickname.filter(|nickname| !nickname.is_empty()).map(String::from))
 }

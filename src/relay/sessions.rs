@@ -46,6 +46,11 @@ impl Session {
         self.device.is_some()
     }
 
+    /// The account that it proves, unless it has expired or been revoked as of a snapshot.
+    pub fn confirm(&self, snapshot: &Snapshot) -> Result<AccountId> {
+        self.check(snapshot).map(|_| self.account)
+    }
+
     pub(super) fn device(&self) -> Result<&SessionDevice> {
         self.device.as_ref().ok_or_else(|| Code::Forbidden.because("this needs a device session"))
     }

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::http;
 use super::limits::Limits;
+use crate::history::History;
 use crate::meshline::{Code, Result};
 use crate::relay::{Answer, Call, Method, Relay, Reply, Session};
 
@@ -27,12 +28,13 @@ const TIDY_PERIOD: Duration = Duration::from_secs(30);
 /// What all connections share.
 pub struct Service {
     pub relay: Relay,
+    pub history: History,
     pub limits: Limits,
 }
 
 impl Service {
-    pub fn new(relay: Relay, rate_limits: bool) -> Self {
-        Self { relay, limits: Limits::new(rate_limits) }
+    pub fn new(relay: Relay, history: History, rate_limits: bool) -> Self {
+        Self { relay: relay.observed_by(Arc::new(history.clone())), history, limits: Limits::new(rate_limits) }
     }
 }
 
@@ -53,7 +55,7 @@ impl Peer {
         verb: Option<&'a str>,
         session: Option<&'a Arc<Session>>,
     ) -> Result<Call<'a>> {
-        let Service { relay, limits } = &*self.service;
+        let Service { relay, limits, .. } = &*self.service;
         limits.charge_address(self.address, method.cost)?;
         let call = relay.admit(method, verb, session)?;
         // Only now, or a revoked device could use up its account's allowance.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Incoming};
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::http::request::Parts;
@@ -20,8 +20,8 @@ use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::accept::Peer;
-use super::query;
-use super::socket::{self, LINGER};
+use super::wire::LINGER;
+use super::{api, query, socket};
 use crate::meshline::{
     BASE_PATH, Code, MESSAGE_BYTES_MAX, Object, Rejection, Result, SESSION_HEADER, is_json_media_type,
 };
@@ -38,8 +38,13 @@ const BODY_BYTES_MAX: usize = MESSAGE_BYTES_MAX;
 
 /// Runs a connection until it closes or becomes a WebSocket.
 pub async fn serve(stream: TcpStream, peer: Arc<Peer>) {
-    let service =
-        service_fn(|request| async { Ok::<_, Infallible>(route(&peer, request).await.unwrap_or_else(refusal)) });
+    let service = service_fn(|request: Request<Incoming>| async {
+        Ok::<_, Infallible>(match api::own_path(request.uri().path()) {
+            // Boxed, or every connection would keep room for the larger of the two.
+            Some(_) => Box::pin(api::serve(&peer, request)).await,
+            None => route(&peer, request).await.unwrap_or_else(refusal).map(Either::Left),
+        })
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
@@ -80,9 +85,8 @@ async fn route(peer: &Arc<Peer>, request: Request<Incoming>) -> Result<Response>
     call(peer, method, &head, body).await.map(success)
 }
 
-async fn call(peer: &Peer, method: &'static Method, head: &Parts, body: Incoming) -> Result<Answer> {
-    let body = timeout(BODY_TIMEOUT, read_body(body)).await;
-    let body = body.map_err(|_| Rejection::bad_request("the body took more than 30 seconds to arrive"))??;
+async fn call(peer: &Peer, method: &'static Method, head: &Parts, mut body: Incoming) -> Result<Answer> {
+    let body = read_body(&mut body, BODY_BYTES_MAX).await.inspect_err(|_| discard(body))?;
     let header = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
     let token = header(SESSION_HEADER).filter(|_| !method.is_public());
     let session = token.and_then(|token| peer.service.relay.session(token));
@@ -103,16 +107,24 @@ async fn call(peer: &Peer, method: &'static Method, head: &Parts, body: Incoming
 }
 
 /// Memory grows with the bytes that have arrived, not with those announced.
-async fn read_body(mut body: Incoming) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= BODY_BYTES_MAX as u64 {
-        let Some(frame) = body.frame().await else { return Ok(bytes) };
-        let frame = frame.map_err(|_| Rejection::bad_request("the body is incomplete"))?;
-        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-    }
-    // Hanging up on unread bytes would reset the connection before the client has seen the refusal.
+pub async fn read_body(body: &mut Incoming, bytes_max: usize) -> Result<Vec<u8>> {
+    let read = async {
+        let mut bytes = Vec::new();
+        while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= bytes_max as u64 {
+            let Some(frame) = body.frame().await else { return Ok(bytes) };
+            let frame = frame.map_err(|_| Rejection::bad_request("the body is incomplete"))?;
+            bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        }
+        Err(Code::RequestTooLarge.because(format!("a body may have {} KiB at most", bytes_max >> 10)))
+    };
+    timeout(BODY_TIMEOUT, read)
+        .await
+        .map_err(|_| Rejection::bad_request("the body took more than 30 seconds to arrive"))?
+}
+
+/// Hanging up on unread bytes would reset the connection before the client has seen the refusal.
+pub fn discard(mut body: Incoming) {
     tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
-    Err(Code::RequestTooLarge.because("a body may have 1 MiB at most"))
 }
 
 fn upgrade(peer: &Arc<Peer>, request: Request<Incoming>) -> Result<Response> {
@@ -124,7 +136,7 @@ fn upgrade(peer: &Arc<Peer>, request: Request<Incoming>) -> Result<Response> {
     Ok(response)
 }
 
-fn success(answer: Answer) -> Response {
+pub fn success(answer: Answer) -> Response {
     let Some(json) = answer else {
         let mut response = Response::default();
         *response.status_mut() = StatusCode::NO_CONTENT;

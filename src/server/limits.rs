@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
+use crate::history::UserId;
 use crate::meshline::{AccountId, Rejection, Result};
 
 const PER_ADDRESS: Quota = quota(200, 1000);
@@ -21,6 +22,7 @@ const fn quota(per_second: u32, burst: u32) -> Quota {
 pub struct Limits {
     addresses: Rate<IpAddr>,
     accounts: Rate<AccountId>,
+    users: Rate<UserId>,
     pub sockets_per_account: usize,
 }
 
@@ -29,6 +31,7 @@ impl Limits {
         Self {
             addresses: Rate(enabled.then(|| RateLimiter::keyed(PER_ADDRESS))),
             accounts: Rate(enabled.then(|| RateLimiter::keyed(PER_ACCOUNT))),
+            users: Rate(enabled.then(|| RateLimiter::keyed(PER_ACCOUNT))),
             sockets_per_account: if enabled { SOCKETS_PER_ACCOUNT_MAX } else { usize::MAX },
         }
     }
@@ -41,10 +44,15 @@ impl Limits {
         self.accounts.charge(&account, cost, "too many requests from this account")
     }
 
+    pub fn charge_user(&self, user: UserId) -> Result<()> {
+        self.users.charge(&user, NonZeroU32::MIN, "too many requests from this user")
+    }
+
     /// Drops the keys that have their whole allowance back.
     pub fn forget_idle(&self) {
         self.addresses.forget_idle();
         self.accounts.forget_idle();
+        self.users.forget_idle();
     }
 }
 

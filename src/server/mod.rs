@@ -11,6 +11,7 @@
 //! ```
 
 mod accept;
+mod api;
 mod chores;
 mod http;
 mod limits;
@@ -20,6 +21,7 @@ mod rpc;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -32,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::accept::Service;
 use crate::control;
+use crate::history::History;
 use crate::meshline::{Network, RelayId};
 pub use crate::relay::{OpenError, PublicUrl};
 use crate::relay::{Policy, Relay};
@@ -56,6 +59,8 @@ pub struct Settings {
     pub channel_retention: Duration,
     /// How many channels one WebSocket may subscribe to.
     pub subscriptions_max: usize,
+    /// The largest file that a user may upload.
+    pub upload_bytes_max: u64,
     /// Whether the limits per address and per account apply.
     pub rate_limits: bool,
 }
@@ -69,6 +74,8 @@ impl Settings {
     pub const CHANNEL_RETENTION: Duration = Duration::from_hours(365 * 24);
     /// The default of [`Self::subscriptions_max`].
     pub const SUBSCRIPTIONS_MAX: usize = 256;
+    /// The default of [`Self::upload_bytes_max`].
+    pub const UPLOAD_BYTES_MAX: u64 = 25 << 20;
 
     /// The defaults, for a data folder.
     pub fn new(data: impl Into<PathBuf>) -> Self {
@@ -80,6 +87,7 @@ impl Settings {
             message_retention: Self::MESSAGE_RETENTION,
             channel_retention: Self::CHANNEL_RETENTION,
             subscriptions_max: Self::SUBSCRIPTIONS_MAX,
+            upload_bytes_max: Self::UPLOAD_BYTES_MAX,
             rate_limits: true,
         }
     }
@@ -172,6 +180,7 @@ fn run(
         message_retention,
         channel_retention,
         subscriptions_max,
+        upload_bytes_max,
         rate_limits,
     } = settings;
     if public_url.is_none() && !listen.ip().to_canonical().is_loopback() {
@@ -191,7 +200,8 @@ fn run(
     let url = public_url.or_else(|| format!("https://{address}").parse().ok()).ok_or(Error::Unnameable(address))?;
     let policy = Policy { network, url, message_retention, channel_retention, subscriptions_max };
     let relay = control::open_in_turn(&data, || Relay::open(&data, policy.clone()))?;
-    let service = Arc::new(Service::new(relay, rate_limits));
+    let (history, dispatcher) = History::new(&data, upload_bytes_max);
+    let service = Arc::new(Service::new(relay, history, rate_limits));
     serving.get_or_init(|| Arc::downgrade(&service));
     match runtime.block_on(async { control::Socket::bind(&data) }) {
         Ok(socket) => {
@@ -205,8 +215,11 @@ fn run(
     runtime.spawn(service.relay.spread_hints());
     runtime.spawn(chores::work_off_backlogs(service.clone()));
 
-    _ = started.send((address, service.relay.id()));
-    runtime.block_on(accept::serve(&service, listener, &stop));
+    let serve = || {
+        _ = started.send((address, service.relay.id()));
+        runtime.block_on(accept::serve(&service, listener, &stop));
+    };
+    api::with_chores(&service, dispatcher, serve).map_err(Error::Threads)?;
     drop(runtime);
     Ok(Arc::into_inner(service).expect("every task ended with the runtime").relay.close()?)
 }

@@ -1,0 +1,55 @@
+//! `relayline user`.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::output::{Output, print, remark};
+use crate::control::{self, Request};
+use crate::history::{LocalUser, NewUser};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make a user and print its token, which cannot be shown again
+    Add {
+        /// 1 to 64 characters
+        name: String,
+    },
+    /// List the users, oldest first
+    List,
+    /// End a user's token for good; the user's messages stay
+    Revoke {
+        /// The name that the user was added with
+        name: String,
+    },
+}
+
+pub fn run(data: &Path, Args { output, command }: Args) -> anyhow::Result<()> {
+    match command {
+        Command::Add { name } => {
+            let user: NewUser = control::run(data, Request::AddUser { name })?;
+            if output.json {
+                return Ok(print(serde_json::to_string(&user)?)?);
+            }
+            remark(format_args!("Added user {}. Keep the token: the relay stores only its digest.", user.id));
+            Ok(print(user.token)?)
+        }
+        Command::List => {
+            control::run::<Vec<LocalUser>>(data, Request::ListUsers)?.iter().try_for_each(|user| show(user, output))
+        }
+        Command::Revoke { name } => show(&control::run(data, Request::RevokeUser { name })?, output),
+    }
+}
+
+fn show(user: &LocalUser, output: Output) -> anyhow::Result<()> {
+    let added = humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(user.created_at));
+    let text = format!("{}  {added}  {}  {:?}", user.id, if user.revoked { "revoked" } else { "active " }, user.name);
+    Ok(print(if output.json { serde_json::to_string(user)? } else { text }).map_err(crate::client::Error::Output)?)
+}

@@ -1,0 +1,59 @@
+//! The rules of `/api/v1`: channels with history, changes, read state and search. There are no sockets here.
+//!
+//! A transport finds a [`Route`], has [`authenticate`] turn a token into a [`Caller`], builds a [`Request`] and runs
+//! the route's [`Handler`]. A read answers from one snapshot. A write decides everything that depends on stored state
+//! inside its transaction, the caller's token included, so none lands after a revocation.
+//!
+//! Two chores need a thread each: [`Dispatcher::run`] and [`History::tidy`].
+
+mod call;
+mod channels;
+mod events;
+mod files;
+mod ids;
+mod input;
+mod members;
+mod messages;
+mod pages;
+mod public;
+mod refusal;
+mod render;
+mod routes;
+mod store;
+mod text;
+mod tidy;
+mod uploads;
+mod users;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use self::call::{Call, Commit, Reading, Request};
+pub use self::events::{Dismissal, Dispatcher, Listener};
+pub use self::files::{Download, Upload};
+pub use self::ids::UserId;
+pub use self::input::Query;
+pub use self::refusal::{Code, Refusal, Result};
+pub use self::routes::{Handler, ROUTES, Route};
+pub use self::users::{Caller, LocalUser, NewUser, add_user, authenticate, list_users, revoke_user};
+use self::{events::Events, uploads::Uploads};
+
+/// Where the routes live.
+pub const BASE_PATH: &str = "/api/v1";
+/// The largest JSON body, and the largest frame that a client may send.
+pub const BODY_BYTES_MAX: usize = 64 << 10;
+
+/// What the API keeps outside the store: uploaded files, and the way to connected clients. Clones share it.
+#[derive(Clone)]
+pub struct History {
+    events: Arc<Events>,
+    uploads: Arc<Uploads>,
+}
+
+impl History {
+    /// For a data folder, whose store the caller holds.
+    pub fn new(data: &Path, upload_bytes_max: u64) -> (Self, Dispatcher) {
+        let (events, dispatcher) = Events::new();
+        (Self { events, uploads: Arc::new(Uploads::new(data, upload_bytes_max)) }, dispatcher)
+    }
+}

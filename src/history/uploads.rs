@@ -1,0 +1,153 @@
+//! The folder of uploaded bytes. Each file is a row of checksummed blocks.
+//!
+//! A file is durable before the store names it, and is unlinked only after the store has ceased to. A crash in between
+//! leaves a file that nothing names, which the next start removes. No descriptor is held between two blocks, so slow
+//! clients cannot use up those that the store needs.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use relayline_engine::Store;
+
+use super::ids::FileId;
+use super::store::file::StoredFile;
+use super::{Code, Refusal, Result};
+use crate::meshline::random_bytes;
+
+/// Also about what one upload or download holds in memory.
+pub const BLOCK_BYTES: usize = 256 << 10;
+const CHECKSUM_BYTES: usize = size_of::<u32>();
+
+pub struct Uploads {
+    folder: PathBuf,
+    pub bytes_max: u64,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// Being written, and so not yet named by the store.
+    open: HashSet<FileId>,
+    /// To be unlinked unless the store names them.
+    doubtful: Vec<FileId>,
+}
+
+impl Uploads {
+    pub fn new(data: &Path, bytes_max: u64) -> Self {
+        Self { folder: data.join("uploads"), bytes_max, ledger: Mutex::default() }
+    }
+
+    /// Reads a block, and refuses one that is not as it was written.
+    pub fn read(&self, id: FileId, number: u64, bytes: usize) -> Result<Vec<u8>> {
+        let (mut block, offset) = (vec![0; bytes + CHECKSUM_BYTES], number * (BLOCK_BYTES + CHECKSUM_BYTES) as u64);
+        let path = self.path(id);
+        File::open(&path)
+            .and_then(|file| file.read_exact_at(&mut block, offset))
+            .map_err(|cause| failed(&path, cause))?;
+        if block.split_off(bytes) != checksum(id, number, &block) {
+            return Err(failed(&path, format_args!("the block at byte {offset} is damaged")));
+        }
+        Ok(block)
+    }
+
+    /// Has the next [`Self::reap`] look at a file.
+    pub fn doubt(&self, id: FileId) {
+        self.ledger().doubtful.push(id);
+    }
+
+    pub fn reap(&self, store: &Store) -> Result<()> {
+        let doubtful = std::mem::take(&mut self.ledger().doubtful);
+        doubtful.into_iter().map(|id| self.remove_unless_named(store, id)).fold(Ok(()), Result::and)
+    }
+
+    /// Looks at each file of the folder in turn, as the iterator is advanced.
+    pub fn reap_all<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = Result<()>> + use<'a> {
+        // There is no folder before the first upload. One that cannot be listed is tried again at the next start.
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().map_while(io::Result::ok);
+        let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        ids.map(move |id| self.remove_unless_named(store, id))
+    }
+
+    fn remove_unless_named(&self, store: &Store, id: FileId) -> Result<()> {
+        // In this order, since an upload closes after its commit. A commit whose sync failed may yet prove durable.
+        let is_open = self.ledger().open.contains(&id);
+        if is_open || store.health().is_err() || StoredFile::row(&store.snapshot(), id)?.is_some() {
+            return Ok(());
+        }
+        match fs::remove_file(self.path(id)) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(failed(&self.path(id), cause)),
+            _ => Ok(()),
+        }
+    }
+
+    fn path(&self, id: FileId) -> PathBuf {
+        self.folder.join(String::from(id))
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A file that is being written. It is removed unless the store names it by the time this is dropped.
+pub struct NewFile {
+    uploads: Arc<Uploads>,
+    pub id: FileId,
+    blocks: u64,
+}
+
+impl NewFile {
+    pub fn new(uploads: &Arc<Uploads>) -> Self {
+        let id = FileId(random_bytes());
+        uploads.ledger().open.insert(id);
+        Self { uploads: uploads.clone(), id, blocks: 0 }
+    }
+
+    /// Every block but the last must be full.
+    pub fn append(&mut self, block: &[u8]) -> Result<()> {
+        let path = self.uploads.path(self.id);
+        let append = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.uploads.folder)?;
+            let mut file = OpenOptions::new().append(true).create_new(self.blocks == 0).mode(0o600).open(&path)?;
+            file.write_all(block)?;
+            file.write_all(&checksum(self.id, self.blocks, block))?;
+            // Now, because only a descriptor that stayed open is sure to hear of a failed write.
+            file.sync_data()
+        };
+        append().map_err(|cause| failed(&path, cause))?;
+        self.blocks += 1;
+        Ok(())
+    }
+
+    /// Otherwise a power cut could leave a store that names a file which is gone.
+    pub fn sync_name(&self) -> Result<()> {
+        let sync =
+            |folder: &Path| File::open(folder).and_then(|open| open.sync_all()).map_err(|cause| failed(folder, cause));
+        sync(&self.uploads.folder)?;
+        sync(&self.uploads.folder.join(".."))
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        self.uploads.ledger().open.remove(&self.id);
+        self.uploads.doubt(self.id);
+    }
+}
+
+/// It covers the block's place too, so that blocks or files that have been swapped are noticed.
+fn checksum(id: FileId, number: u64, block: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    let mut hasher = crc32fast::Hasher::new();
+    [&id.0[..], &number.to_be_bytes(), block].into_iter().for_each(|part| hasher.update(part));
+    hasher.finalize().to_be_bytes()
+}
+
+/// The operator learns the cause. The client learns only that the fault is not its own.
+fn failed(path: &Path, cause: impl std::fmt::Display) -> Refusal {
+    tracing::error!("{}: {cause}", path.display());
+    Code::INTERNAL_ERROR.because("the relay's storage failed")
+}

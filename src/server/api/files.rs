@@ -1,0 +1,75 @@
+//! Files in and out, a block at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http_body_util::{BodyExt, Either, StreamBody};
+use hyper::body::{Body, Frame, Incoming};
+use hyper::header::{
+    ACCESS_CONTROL_EXPOSE_HEADERS, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY,
+    CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
+use hyper::http::request::Parts;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::time::timeout;
+
+use super::{Response, blocking, header, set};
+use crate::history::{Code, Download, Reading, Request, Result, Upload};
+use crate::server::accept::Service;
+
+/// For each block, so that a large file may take long but a trickle may not.
+const BLOCK_TIMEOUT: Duration = Duration::from_mins(1);
+const ESCAPED_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub async fn upload(service: &Arc<Service>, request: Request, head: &Parts, body: &mut Incoming) -> Result<Vec<u8>> {
+    let content_type = header(head, CONTENT_TYPE).unwrap_or_default();
+    let mut upload = Upload::begin(&service.history, request, content_type, body.size_hint().lower())?;
+    let too_slow = |_| Code::BAD_REQUEST.because("less than 256 KiB of the file arrived in a minute");
+    while timeout(BLOCK_TIMEOUT, receive_block(&mut upload, body)).await.map_err(too_slow)?? {
+        upload = blocking(service, move |_| upload.flush().map(|()| upload)).await?;
+    }
+    blocking(service, move |service| upload.finish(service.relay.store())).await
+}
+
+/// Says whether a block has filled before the body ended.
+async fn receive_block(upload: &mut Upload, body: &mut Incoming) -> Result<bool> {
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| Code::BAD_REQUEST.because("the body is incomplete"))?;
+        if upload.push(frame.data_ref().map_or(&[], |data| data))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Damage in the first block is an error answer. Later, all that can be done is to hang up short of the length.
+pub async fn download(service: &Arc<Service>, request: Request) -> Result<Response> {
+    let open = move |service: &Service| {
+        let mut download =
+            Reading::run(service.relay.store(), &request, |reading| Download::open(&service.history, reading))?;
+        Ok((download.next().transpose()?, download))
+    };
+    let (first, download) = blocking(service, open).await?;
+    let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&download.name, ESCAPED_IN_NAME));
+    let (size, service) = (download.size, service.clone());
+
+    let rest = stream::try_unfold(download, move |mut download| {
+        let service = service.clone();
+        async move { blocking(&service, |_| Ok(download.next().transpose()?.map(|block| (block, download)))).await }
+    });
+    let frames = stream::iter(first.map(Ok)).chain(rest).map_ok(|block| Frame::data(Bytes::from(block)));
+    let mut response = Response::new(Either::Right(StreamBody::new(frames).boxed_unsync()));
+    response.headers_mut().insert(CONTENT_LENGTH, size.into());
+    response.headers_mut().insert(CONTENT_DISPOSITION, disposition.try_into().expect("it is all visible ASCII"));
+    let inert = [
+        (CONTENT_TYPE, "application/octet-stream"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+        (CACHE_CONTROL, "no-store"),
+        (ACCESS_CONTROL_EXPOSE_HEADERS, "Content-Disposition"),
+    ];
+    set(&mut response, inert);
+    Ok(response)
+}

@@ -1,0 +1,136 @@
+//! `/api/v1` over HTTP.
+
+mod chores;
+mod events;
+mod files;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{Either, Full};
+use hyper::body::{Body, Incoming};
+use hyper::header::{
+    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, AUTHORIZATION, AsHeaderName, HeaderName, HeaderValue,
+    RETRY_AFTER, WWW_AUTHENTICATE,
+};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+
+pub use self::chores::with_chores;
+use super::accept::{Peer, Service};
+use super::http::{discard, read_body, success};
+use crate::history::{
+    self, BASE_PATH, BODY_BYTES_MAX, Call, Caller, Code, Handler, Reading, Refusal, Request, Result, Route,
+};
+use crate::meshline::SESSION_HEADER;
+
+/// Only a download is streamed.
+pub type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Refusal>>>;
+
+/// The part of a path below the API's base, if it lies there.
+pub fn own_path(path: &str) -> Option<&str> {
+    path.strip_prefix(BASE_PATH).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub async fn serve(peer: &Arc<Peer>, request: hyper::Request<Incoming>) -> Response {
+    let (head, mut body) = request.into_parts();
+    let mut response = answer(peer, &head, &mut body).await.unwrap_or_else(refusal);
+    if !body.is_end_stream() {
+        discard(body);
+    }
+    // Any origin may call, because a token is never sent unasked, as a cookie would be.
+    set(&mut response, [(ACCESS_CONTROL_ALLOW_ORIGIN, "*")]);
+    response
+}
+
+async fn answer(peer: &Arc<Peer>, head: &Parts, body: &mut Incoming) -> Result<Response> {
+    let (service, path) = (&peer.service, own_path(head.uri.path()).unwrap_or_default());
+    service.limits.charge_address(peer.address, NonZeroU32::MIN)?;
+    if head.method == Method::OPTIONS {
+        return Ok(preflight());
+    }
+    let route = Route::find(head.method.as_str(), path)?;
+    let admit = async || {
+        let caller = authenticate(service, token(head)).await?;
+        Request::new(route, caller, path, head.uri.query().unwrap_or_default())
+    };
+    let answer = match route.handler {
+        Handler::Open(answer) => answer(),
+        Handler::Read(read) => {
+            let request = admit().await?;
+            blocking(service, move |service| Reading::run(service.relay.store(), &request, read)).await?
+        }
+        Handler::Write(write) => {
+            let mut request = admit().await?;
+            request.body = read_body(body, BODY_BYTES_MAX).await?;
+            write(&Call { history: &service.history, store: service.relay.store(), request: &request })?.await?
+        }
+        Handler::Upload => files::upload(service, admit().await?, head, body).await?,
+        Handler::Download => return files::download(service, admit().await?).await,
+        Handler::Events => return events::upgrade(peer, head),
+    };
+    Ok(json(route.status, answer))
+}
+
+fn token(head: &Parts) -> &str {
+    let bearer = header(head, AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer")).map(|(_, token)| token.trim());
+    bearer.or_else(|| header(head, SESSION_HEADER)).unwrap_or_default()
+}
+
+async fn authenticate(service: &Service, token: &str) -> Result<Caller> {
+    let caller = history::authenticate(service.relay.store(), token, service.relay.session(token)).await?;
+    // Only now, or a revoked device could use up its user's allowance.
+    service.limits.charge_user(caller.user)?;
+    Ok(caller)
+}
+
+/// Runs something that may wait for the disk, on a thread that is there for that.
+async fn blocking<T: Send + 'static>(
+    service: &Arc<Service>,
+    work: impl FnOnce(&Service) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let service = service.clone();
+    let outcome = tokio::task::spawn_blocking(move || work(&service)).await;
+    outcome.map_err(|_| Code::INTERNAL_ERROR.because("the request was aborted"))?
+}
+
+fn header(head: &Parts, name: impl AsHeaderName) -> Option<&str> {
+    head.headers.get(name)?.to_str().ok()
+}
+
+fn set<const N: usize>(response: &mut Response, headers: [(HeaderName, &'static str); N]) {
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+}
+
+fn json(status: u16, json: Vec<u8>) -> Response {
+    let mut response = success((!json.is_empty()).then_some(json)).map(Either::Left);
+    *response.status_mut() = StatusCode::from_u16(status).expect("the tables hold real statuses");
+    response
+}
+
+fn refusal(refusal: Refusal) -> Response {
+    let mut response = json(refusal.code.status, refusal.to_json());
+    if let Some(seconds) = refusal.retry_after {
+        response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        set(&mut response, [(ACCESS_CONTROL_EXPOSE_HEADERS, "Retry-After")]);
+    }
+    if refusal.code == Code::UNAUTHORIZED {
+        set(&mut response, [(WWW_AUTHENTICATE, "Bearer")]);
+    }
+    response
+}
+
+fn preflight() -> Response {
+    let mut response = json(204, Vec::new());
+    let allowed = [
+        (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PUT, PATCH, DELETE"),
+        (ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, X-Meshline-Session, Content-Type"),
+        (ACCESS_CONTROL_MAX_AGE, "86400"),
+    ];
+    set(&mut response, allowed);
+    response
+}

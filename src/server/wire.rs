@@ -1,0 +1,95 @@
+//! What both kinds of WebSocket do with their connection.
+
+use std::time::Duration;
+
+use futures_util::SinkExt;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Error;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+
+/// Every idle socket holds one. The library's default is 128 KiB.
+const READ_BUFFER_BYTES: usize = 4 << 10;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a peer's unwanted bytes are discarded, so that it can still read why it was turned away.
+pub const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Wire {
+    /// For reading.
+    pub stream: WebSocketStream<TcpStream>,
+    /// Whole frames. They bypass the library, whose buffer would stay as large as the largest page ever sent.
+    unsent: Vec<u8>,
+}
+
+impl Wire {
+    pub async fn open(upgrade: OnUpgrade, message_bytes_max: usize) -> Option<Self> {
+        let (stream, read_ahead) = {
+            let parts = upgrade.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
+            (parts.io.into_inner(), parts.read_buf.to_vec())
+        };
+        let config = WebSocketConfig::default()
+            .read_buffer_size(READ_BUFFER_BYTES)
+            .write_buffer_size(0)
+            .max_write_buffer_size(READ_BUFFER_BYTES)
+            .max_message_size(Some(message_bytes_max))
+            .max_frame_size(Some(message_bytes_max));
+        let stream = WebSocketStream::from_partially_read(stream, read_ahead, Role::Server, Some(config)).await;
+        Some(Self { stream, unsent: Vec::new() })
+    }
+
+    pub fn queue_text(&mut self, pieces: &[&[u8]]) {
+        self.queue(OpCode::Data(Data::Text), pieces);
+    }
+
+    pub fn queue_ping(&mut self) {
+        self.queue(OpCode::Control(Control::Ping), &[]);
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent.len()
+    }
+
+    /// Writes what has been queued. `None` means that the peer is gone, or has stopped reading.
+    pub async fn flush(&mut self) -> Option<()> {
+        let write = async {
+            self.stream.flush().await.ok()?; // The library may be halfway through a pong.
+            self.stream.get_mut().write_all(&std::mem::take(&mut self.unsent)).await.ok()
+        };
+        timeout(WRITE_TIMEOUT, write).await.ok()?
+    }
+
+    pub async fn close(&mut self, code: CloseCode) {
+        let close = async {
+            // If the peer closed first, the first call fails and the second sends the library's reply.
+            _ = self.stream.close(Some(CloseFrame { code, reason: "".into() })).await;
+            _ = self.stream.flush().await;
+            self.stream.get_mut().shutdown().await?;
+            tokio::io::copy(self.stream.get_mut(), &mut tokio::io::sink()).await
+        };
+        _ = timeout(LINGER, Box::pin(close)).await;
+    }
+
+    fn queue(&mut self, opcode: OpCode, pieces: &[&[u8]]) {
+        let header = FrameHeader { opcode, ..Default::default() };
+        let length: usize = pieces.iter().map(|piece| piece.len()).sum();
+        self.unsent.reserve(header.len(length as u64) + length);
+        header.format(length as u64, &mut self.unsent).expect("writing to memory does not fail");
+        pieces.iter().for_each(|piece| self.unsent.extend_from_slice(piece));
+    }
+}
+
+/// How to answer what could not be read, unless the peer is gone.
+pub fn close_code(error: &Error) -> Option<CloseCode> {
+    match error {
+        Error::Capacity(_) => Some(CloseCode::Size),
+        Error::Utf8(_) => Some(CloseCode::Invalid),
+        Error::Protocol(_) => Some(CloseCode::Protocol),
+        _ => None,
+    }
+}
