@@ -1,10 +1,8 @@
-use foldhash::HashMap;
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U32;
 
+use super::inverter::Inverter;
 use super::part::INLINE_ENTRIES_MAX;
-use super::postings::PostingsBuilder;
-use super::trigram::Trigram;
 use super::{DocumentId, Part, TextKey, UNICODE_VERSION, varint};
 use crate::Result;
 use crate::disk::FileWriter;
@@ -12,8 +10,8 @@ use crate::run::KeyTreeBuilder;
 
 /// So little text is scanned about as fast as lists are looked up, and its dictionary would be many times its size.
 const UNINDEXED_BYTES_MAX: u64 = 32 << 10;
-/// A part's lists are built in memory. These bound that, for ordinary text and for noise.
-const PART_BYTES_MAX: u64 = 64 << 20;
+/// A part's lists are built in memory, at about four bytes for each of text. These bound that, for ordinary text and for noise.
+const PART_BYTES_MAX: u64 = 32 << 20;
 const PART_TRIGRAMS_MAX: usize = 900_000;
 
 /// Writes one timeline's documents, which come in order. Nothing else may be written to the file meanwhile.
@@ -27,7 +25,7 @@ pub(crate) struct PartsBuilder {
     ends: Vec<U32>,
     /// The first texts of the part, which are indexed only if it turns out large enough.
     deferred: Vec<String>,
-    postings: HashMap<Trigram, PostingsBuilder>,
+    inverter: Inverter,
     buffer: Vec<u8>,
 }
 
@@ -39,16 +37,16 @@ impl PartsBuilder {
         self.buffer.extend_from_slice(text.as_bytes());
         file.append_block(&self.buffer)?;
 
-        let (number, part_bytes) = (self.ends.len() as u32, file.len() - offset);
+        let part_bytes = file.len() - offset;
         self.ends.push((part_bytes as u32).into());
         self.last_key = id.key;
         if part_bytes <= UNINDEXED_BYTES_MAX {
             self.deferred.push(text.into());
             return Ok(());
         }
-        (0..).zip(self.deferred.drain(..)).for_each(|(number, text)| index(&mut self.postings, number, &text));
-        index(&mut self.postings, number, text);
-        if part_bytes >= PART_BYTES_MAX || self.postings.len() >= PART_TRIGRAMS_MAX {
+        self.deferred.drain(..).for_each(|text| self.inverter.push(&text));
+        self.inverter.push(text);
+        if part_bytes >= PART_BYTES_MAX || self.inverter.terms() >= PART_TRIGRAMS_MAX {
             self.close_part(file)?;
         }
         Ok(())
@@ -66,22 +64,19 @@ impl PartsBuilder {
         file.append(std::mem::take(&mut self.ends).as_bytes())?;
         self.deferred.clear();
 
-        let postings = std::mem::take(&mut self.postings);
-        let mut sorted: Vec<_> = postings.iter().map(|(&trigram, list)| (trigram, list)).collect();
-        sorted.sort_unstable_by_key(|&(trigram, _)| trigram);
-        let (mut dictionary, mut value) = (KeyTreeBuilder::default(), Vec::new());
-        for (trigram, list) in sorted {
-            list.encode(documents, &mut self.buffer);
+        let mut dictionary = KeyTreeBuilder::default();
+        self.inverter.finish(|trigram, count, list| {
+            let value = &mut self.buffer;
             value.clear();
-            value.extend(varint::bytes(list.count.into()));
-            if list.count <= INLINE_ENTRIES_MAX {
-                value.extend_from_slice(&self.buffer);
+            value.extend(varint::bytes(count.into()));
+            if count <= INLINE_ENTRIES_MAX {
+                value.extend_from_slice(list);
             } else {
-                let block = file.append_block(&self.buffer)?;
+                let block = file.append_block(list)?;
                 value.extend([block.offset.get() - ends, block.len.get().into()].into_iter().flat_map(varint::bytes));
             }
-            dictionary.push(file, trigram.utf8(&mut [0; _]), &value)?;
-        }
+            dictionary.push(file, trigram.utf8(&mut [0; _]), value)
+        })?;
         self.parts.push(Part {
             first_key: first_key.0.into(),
             last_key: self.last_key.0.into(),
@@ -92,14 +87,5 @@ impl PartsBuilder {
             unicode_version: UNICODE_VERSION,
         });
         Ok(())
-    }
-}
-
-fn index(postings: &mut HashMap<Trigram, PostingsBuilder>, number: u32, text: &str) {
-    for trigram in Trigram::all_of(text) {
-        match postings.get_mut(&trigram) {
-            Some(list) => list.add(number),
-            None => _ = postings.insert(trigram, PostingsBuilder::new(number)),
-        }
     }
 }

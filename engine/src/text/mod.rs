@@ -7,6 +7,7 @@
 mod builder;
 mod candidates;
 mod fold;
+mod inverter;
 mod matches;
 mod part;
 mod postings;

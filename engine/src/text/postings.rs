@@ -2,10 +2,6 @@
 //!
 //! A list holds *ages*. The last document of a part has age 0, so reading a list forwards goes from new to old.
 
-use smallvec::SmallVec;
-
-use super::varint;
-
 /// How a list divides each age, and where its pieces are. The high parts come first, as one set bit each at the
 /// position that is the high part plus the entry's index. The low parts follow, packed.
 #[derive(Clone, Copy)]
@@ -25,43 +21,34 @@ impl Layout {
     }
 }
 
-/// Collects a trigram's documents by their number in the part, which rises.
-pub(super) struct PostingsBuilder {
-    last: u32,
-    pub count: u32,
-    gaps: SmallVec<[u8; 16]>,
+/// Writes one list into a zeroed buffer that it shares with others. The positions are those of the next entry, in bits.
+pub(super) struct ListWriter {
+    high_base: u32,
+    low_start: u32,
+    low_bits: u32,
 }
 
-impl PostingsBuilder {
-    pub fn new(document: u32) -> Self {
-        Self { last: document, count: 1, gaps: varint::bytes(document.into()).collect() }
+impl ListWriter {
+    /// The buffer must go on this far beyond the last list.
+    pub const PADDING_BYTES: usize = size_of::<u64>();
+
+    /// For a list from byte `start` on. Also returns where it ends.
+    pub fn new(start: usize, count: u32, documents: u32) -> (Self, usize) {
+        let layout = Layout::new(count, documents);
+        let bit = |offset| u32::try_from(start * 8 + offset).expect("a part's lists are far below 512 MiB");
+        let writer = Self { high_base: bit(0), low_start: bit(layout.lows_start), low_bits: layout.low_bits };
+        (writer, bit(layout.low_start(count)).div_ceil(8) as usize)
     }
 
+    /// Ages must rise.
     #[inline]
-    pub fn add(&mut self, document: u32) {
-        match document - self.last {
-            0 => return,
-            gap @ ..0x80 => self.gaps.push(gap as u8),
-            gap => self.gaps.extend(varint::bytes(gap.into())),
-        }
-        (self.last, self.count) = (document, self.count + 1);
-    }
-
-    pub fn encode(&self, documents: u32, out: &mut Vec<u8>) {
-        let layout = Layout::new(self.count, documents);
-        let len = layout.low_start(self.count).div_ceil(8);
-        out.clear();
-        out.resize(len + size_of::<u64>(), 0);
-        let (mut gaps, mut age) = (&self.gaps[..], documents - 1);
-        for index in (0..self.count).rev() {
-            age -= varint::take(&mut gaps).expect("there is a gap for each entry") as u32;
-            let (high, low) = ((index + (age >> layout.low_bits)) as usize, age & ((1 << layout.low_bits) - 1));
-            out[high / 8] |= 1 << (high % 8);
-            let start = layout.low_start(index);
-            let word = out[start / 8..].first_chunk_mut().expect("there is a word of padding");
-            *word = (u64::from_le_bytes(*word) | u64::from(low) << (start % 8)).to_le_bytes();
-        }
-        out.truncate(len);
+    pub fn push(&mut self, age: u32, buffer: &mut [u8]) {
+        let (high, low) = (self.high_base + (age >> self.low_bits), age & ((1 << self.low_bits) - 1));
+        buffer[high as usize / 8] |= 1 << (high % 8);
+        let word = buffer[self.low_start as usize / 8..].first_chunk_mut().expect("the buffer is padded");
+        *word = (u64::from_le_bytes(*word) | u64::from(low) << (self.low_start % 8)).to_le_bytes();
+        self.high_base += 1;
+        self.low_start += self.low_bits;
     }
 }
 
@@ -162,13 +149,14 @@ mod tests {
         for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (documents, one_in, stride) = (random.u32(1..5000), 1 << random.u32(..12), 2 << random.u32(..10));
-            let numbers = Vec::from_iter((0..documents).filter(|&n| n == documents / 2 || random.u32(..one_in) == 0));
-            let (mut builder, mut bytes) = (PostingsBuilder::new(numbers[0]), Vec::new());
-            numbers.iter().for_each(|&number| builder.add(number));
-            builder.encode(documents, &mut bytes);
+            let mut ages = Vec::from_iter((0..documents).filter(|&n| n == documents / 2 || random.u32(..one_in) == 0));
+            let count = ages.len() as u32;
+            let (mut writer, end) = ListWriter::new(3, count, documents);
+            let mut bytes = vec![0; end + ListWriter::PADDING_BYTES];
+            ages.iter().for_each(|&age| writer.push(age, &mut bytes));
+            ages.push(Postings::END);
 
-            let ages = Vec::from_iter(numbers.iter().rev().map(|number| documents - 1 - number).chain([Postings::END]));
-            let (mut postings, mut target) = (Postings::new(&bytes, builder.count, documents), 0);
+            let (mut postings, mut target) = (Postings::new(&bytes[3..end], count, documents), 0);
             while target < documents + stride {
                 assert_eq!(postings.seek(target), ages[ages.partition_point(|&age| age < target)], "seed {seed}");
                 target += random.u32(..stride);

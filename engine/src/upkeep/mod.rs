@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use catalog::Catalog;
-use policy::Job;
+use policy::{Activity, Job};
 pub(crate) use threads::{Bell, Threads};
 
 use crate::disk::FileName;
@@ -34,7 +34,7 @@ impl Core {
     pub fn maintain(&self) -> Result<()> {
         self.seal_due()?;
         self.index_texts()?;
-        while self.merge_due()? {}
+        while self.merge_due(Activity::Writing)? {}
         self.delete_unused_files()?;
         self.committer.unproven().map_or(Ok(()), |_| self.prove())
     }
@@ -85,9 +85,10 @@ impl Core {
     }
 
     /// Does one job, and says whether there was one.
-    fn merge_due(&self) -> Result<bool> {
+    fn merge_due(&self, activity: Activity) -> Result<bool> {
         let _merging = self.merging.lock();
-        let claim = self.claim(|runs, busy| policy::next_job(runs, busy, self.clock.now(), self.garbage_age_max()));
+        let claim =
+            self.claim(|runs, busy| policy::next_job(runs, busy, self.clock.now(), self.garbage_age_max(), activity));
         claim.map_or(Ok(false), |claim| self.merge(&claim).map(|()| true))
     }
 

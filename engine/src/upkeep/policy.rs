@@ -7,15 +7,30 @@ use std::time::Duration;
 use crate::UnixSeconds;
 use crate::manifest::RunInfo;
 
-/// A merge must make its oldest run this many times larger. An index entry is then rewritten once for each such
-/// growth of the store, and there are fewer than this many runs of each size.
-const GROWTH: u64 = 4;
 /// Merges stop at this size of run file, which bounds their time and the memory of their filters.
 const INDEX_BYTES_MAX: u64 = 4 << 30;
 /// A run is rewritten once this part of its bytes has expired, or has been removed.
 pub(super) const GARBAGE_SHARE: u64 = 5;
 /// So many small runs in a row mean that merging has fallen behind.
 const BACKLOG_RUNS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(super) enum Activity {
+    Writing,
+    /// Nothing competes for the disk, so more rewriting is a good price for fewer runs to read.
+    AtRest,
+}
+
+impl Activity {
+    /// A merge must make its oldest run this many times larger. An index entry is then rewritten once for each such
+    /// growth of the store, and there are fewer than this many runs of each size.
+    fn growth(self) -> u64 {
+        match self {
+            Self::Writing => 4,
+            Self::AtRest => 2,
+        }
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Job {
@@ -24,7 +39,13 @@ pub(super) struct Job {
     pub erase: bool,
 }
 
-pub(super) fn next_job(runs: &[RunInfo], busy: &HashSet<u64>, now: UnixSeconds, age_max: Duration) -> Option<Job> {
+pub(super) fn next_job(
+    runs: &[RunInfo],
+    busy: &HashSet<u64>,
+    now: UnixSeconds,
+    age_max: Duration,
+    activity: Activity,
+) -> Option<Job> {
     let is_free = |run: &RunInfo| !busy.contains(&run.number);
     let is_overdue = |run: &RunInfo| now >= run.garbage_since + age_max;
     let is_wasteful = |run: &RunInfo| now >= run.reclaim_at || run.discarded_bytes * GARBAGE_SHARE >= run.total_bytes;
@@ -35,7 +56,7 @@ pub(super) fn next_job(runs: &[RunInfo], busy: &HashSet<u64>, now: UnixSeconds, 
         while let Some(run) = runs.get(end).filter(|run| is_free(run) && bytes + run.index_bytes <= INDEX_BYTES_MAX) {
             (bytes, end) = (bytes + run.index_bytes, end + 1);
         }
-        (end > first + 1 && bytes >= runs[first].index_bytes * GROWTH).then_some(first..end)
+        (end > first + 1 && bytes >= runs[first].index_bytes * activity.growth()).then_some(first..end)
     };
     let chosen = reclaim.map(|index| index..index + 1).or_else(|| (0..runs.len()).find_map(tier_from))?;
     Some(Job { erase: runs[chosen.clone()].iter().any(is_overdue), runs: chosen })
@@ -64,7 +85,7 @@ mod tests {
     }
 
     fn job(runs: &[RunInfo], busy: &[u64], now: u64) -> Option<Job> {
-        next_job(runs, &busy.iter().copied().collect(), UnixSeconds(now), Duration::from_secs(100))
+        next_job(runs, &busy.iter().copied().collect(), UnixSeconds(now), Duration::from_secs(100), Activity::Writing)
     }
 
     #[test]

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::policy::Activity;
 use crate::Result;
 use crate::store::Core;
 
 /// How often a thread looks for work that time alone brings. A last commit is proven within two of these.
 const TICK: Duration = Duration::from_millis(250);
+/// A store is at rest after this many ticks without a commit.
+const REST_TICKS: u32 = 4;
 /// The pause after a failure doubles up to this.
 const RETRY_MAX: Duration = Duration::from_secs(60);
 
@@ -65,9 +68,12 @@ impl Threads {
             });
         })?;
         self.spawn("store-merge", |core| {
-            core.repeat(&core.merger, |_| {
+            let (mut last_commit, mut quiet_ticks) = (core.committer.latest(), 0);
+            core.repeat(&core.merger, |has_rested| {
+                let is_quiet = std::mem::replace(&mut last_commit, core.committer.latest()) == last_commit;
+                quiet_ticks = if is_quiet { REST_TICKS.min(quiet_ticks + u32::from(has_rested)) } else { 0 };
                 core.delete_unused_files()?;
-                if core.merge_due()? {
+                if core.merge_due(if quiet_ticks == REST_TICKS { Activity::AtRest } else { Activity::Writing })? {
                     core.merger.ring();
                 }
                 Ok(())

@@ -40,7 +40,7 @@ pub struct Args {
 trait Index {
     /// The newest messages that contain the query, by their place in the corpus.
     fn search(&self, query: &str) -> Result<Vec<u64>>;
-    /// Puts a peer into its best shape, untimed.
+    /// Untimed: a peer is put into its best shape, and Relayline is left alone until its threads are idle.
     fn settle(&self) -> Result<()> {
         Ok(())
     }
@@ -51,8 +51,12 @@ trait Index {
 }
 
 type Build = fn(&Path, &[String]) -> Result<Box<dyn Index>>;
-const ALL: [(&str, Build); 3] =
-    [("Relayline", relayline::build), ("tantivy", tantivy::build), ("SQLite", sqlite::build)];
+const ALL: [(&str, Build); 4] = [
+    ("Relayline", relayline::build),
+    ("tantivy", |folder, messages| tantivy::build(folder, messages, false)),
+    ("tantivy, tuned", |folder, messages| tantivy::build(folder, messages, true)),
+    ("SQLite", sqlite::build),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(args.seed);
@@ -60,20 +64,20 @@ pub fn run(args: &Args) -> Result<()> {
     let classes = corpus::queries(&messages, &mut random)?;
     let chosen = &ALL[..ALL.len() - usize::from(args.no_sqlite)];
 
-    let (mut built, mut seconds, mut megabytes) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut built, mut seconds) = (Vec::new(), Vec::new());
     for (_, build) in chosen {
         let (folder, started) = (tempfile::tempdir_in(&args.folder)?, Instant::now());
         let index = build(folder.path(), &messages)?;
         seconds.push(started.elapsed().as_secs_f64());
         index.settle()?;
-        megabytes.push(index.bytes(folder.path())? as f64 / 1e6);
         built.push((index, folder));
     }
 
     let names: String = chosen.iter().map(|(name, _)| format!(" {name} |")).collect();
     println!("| {} messages |{names}\n|---|{}", messages.len(), "---|".repeat(chosen.len()));
     print_row("Indexing, s", &seconds);
-    print_row("Size, MB", &megabytes);
+    let megabytes = built.iter().map(|(index, folder)| Ok(index.bytes(folder.path())? as f64 / 1e6));
+    print_row("Size, MB", &megabytes.collect::<Result<Vec<_>>>()?);
     let mut logarithms = vec![0.0; chosen.len()];
     for (class, queries) in &classes {
         for query in queries {

@@ -1,4 +1,5 @@
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use relayline_engine::{Record, Sequence, Store, TextKey, TimelineId};
@@ -46,6 +47,11 @@ impl Relayline {
 }
 
 impl Index for Relayline {
+    fn settle(&self) -> Result<()> {
+        std::thread::sleep(Duration::from_secs(2));
+        Ok(self.store.maintain()?) // Waits for a merge that has begun.
+    }
+
     fn search(&self, query: &str) -> Result<Vec<u64>> {
         let snapshot = self.store.snapshot();
         let matches = snapshot.timeline(self.channel)?.search(query, None)?;

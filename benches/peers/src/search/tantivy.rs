@@ -1,5 +1,8 @@
-//! tantivy at its best: one segment with the newest message first, bigrams as well as trigrams, no scoring, an early
-//! stop, and the exact check on a mapped copy of the text.
+//! tantivy in its best shape: one segment with the newest message first, bigrams as well as trigrams, no scoring, an
+//! early stop, and the exact check on a mapped copy of the text.
+//!
+//! The tuned form goes further. It looks up only some of a long query's trigrams, and skips the check for a query that
+//! is a single term.
 
 use std::fs::File;
 use std::io::Write;
@@ -15,7 +18,7 @@ use tantivy::{DocSet, Searcher, TERMINATED, Term, doc};
 
 use super::{Index, RESULTS, fold};
 
-/// As many as Relayline looks up. With all of a long query's, tantivy is several times slower.
+/// As many as Relayline looks up.
 const TRIGRAMS_MAX: usize = 8;
 
 struct Tantivy {
@@ -23,9 +26,10 @@ struct Tantivy {
     field: Field,
     texts: Mmap,
     starts: Vec<usize>,
+    is_tuned: bool,
 }
 
-pub fn build(folder: &Path, messages: &[String]) -> Result<Box<dyn Index>> {
+pub fn build(folder: &Path, messages: &[String], is_tuned: bool) -> Result<Box<dyn Index>> {
     let mut schema = Schema::builder();
     let indexing = TextFieldIndexing::default().set_tokenizer("grams").set_fieldnorms(false);
     let field = schema.add_text_field("text", TextOptions::default().set_indexing_options(indexing));
@@ -47,7 +51,7 @@ pub fn build(folder: &Path, messages: &[String]) -> Result<Box<dyn Index>> {
     let searcher = index.reader()?.searcher();
     ensure!(searcher.segment_readers().len() == 1, "tantivy made more than one segment");
     // SAFETY: the file is ours, and is not written again.
-    Ok(Box::new(Tantivy { searcher, field, texts: unsafe { Mmap::map(&file)? }, starts }))
+    Ok(Box::new(Tantivy { searcher, field, texts: unsafe { Mmap::map(&file)? }, starts, is_tuned }))
 }
 
 impl Index for Tantivy {
@@ -55,14 +59,15 @@ impl Index for Tantivy {
         let query = fold(query);
         let chars: Vec<_> = query.chars().collect();
         let grams = chars.windows(chars.len().min(3));
+        let stride = if self.is_tuned { grams.len().div_ceil(TRIGRAMS_MAX) } else { 1 };
+        let is_certain = self.is_tuned && grams.len() == 1;
         let term = |gram: &[char]| -> Box<dyn Query> {
             Box::new(TermQuery::new(
                 Term::from_field_text(self.field, &String::from_iter(gram)),
                 IndexRecordOption::Basic,
             ))
         };
-        let all =
-            BooleanQuery::intersection(grams.clone().step_by(grams.len().div_ceil(TRIGRAMS_MAX)).map(term).collect());
+        let all = BooleanQuery::intersection(grams.step_by(stride).map(term).collect());
         let weight = all.weight(EnableScoring::disabled_from_searcher(&self.searcher))?;
         let mut docs = weight.scorer(self.searcher.segment_reader(0), 1.0)?;
 
@@ -70,7 +75,7 @@ impl Index for Tantivy {
         let mut ids = Vec::new();
         while docs.doc() != TERMINATED && ids.len() < RESULTS {
             let doc = docs.doc() as usize;
-            if chars.len() <= 3 || finder.find(&self.texts[self.starts[doc]..self.starts[doc + 1]]).is_some() {
+            if is_certain || finder.find(&self.texts[self.starts[doc]..self.starts[doc + 1]]).is_some() {
                 ids.push((newest - doc) as u64);
             }
             docs.advance();
