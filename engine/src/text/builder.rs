@@ -1,9 +1,7 @@
-use zerocopy::IntoBytes;
-use zerocopy::little_endian::U32;
-
 use super::inverter::Inverter;
 use super::part::INLINE_ENTRIES_MAX;
-use super::{DocumentId, Part, TextKey, UNICODE_VERSION, varint};
+use super::rows::RowTable;
+use super::{DocumentId, Part, UNICODE_VERSION, varint};
 use crate::Result;
 use crate::disk::FileWriter;
 use crate::run::KeyTreeBuilder;
@@ -18,28 +16,21 @@ const PART_TRIGRAMS_MAX: usize = 900_000;
 #[derive(Default)]
 pub(crate) struct PartsBuilder {
     parts: Vec<Part>,
-    /// The first key of the open part, and its offset.
-    start: Option<(TextKey, u64)>,
-    last_key: TextKey,
-    /// Where each document ends, counted from the start of the part.
-    ends: Vec<U32>,
+    /// The offset of the open part.
+    start: Option<u64>,
+    /// Its documents, and where each one's text ends.
+    rows: Vec<(DocumentId, u32)>,
     /// The first texts of the part, which are indexed only if it turns out large enough.
     deferred: Vec<String>,
     inverter: Inverter,
-    buffer: Vec<u8>,
 }
 
 impl PartsBuilder {
     pub fn push(&mut self, file: &mut FileWriter, id: DocumentId, text: &str) -> Result<()> {
-        let (first_key, offset) = *self.start.get_or_insert((id.key, file.len()));
-        self.buffer.clear();
-        self.buffer.extend([id.key.0.wrapping_sub(first_key.0), id.ordinal].into_iter().flat_map(varint::bytes));
-        self.buffer.extend_from_slice(text.as_bytes());
-        file.append_block(&self.buffer)?;
-
-        let part_bytes = file.len() - offset;
-        self.ends.push((part_bytes as u32).into());
-        self.last_key = id.key;
+        let start = *self.start.get_or_insert(file.len());
+        file.append_block(text.as_bytes())?;
+        let part_bytes = file.len() - start;
+        self.rows.push((id, part_bytes as u32));
         if part_bytes <= UNINDEXED_BYTES_MAX {
             self.deferred.push(text.into());
             return Ok(());
@@ -59,30 +50,32 @@ impl PartsBuilder {
     }
 
     fn close_part(&mut self, file: &mut FileWriter) -> Result<()> {
-        let Some((first_key, offset)) = self.start.take() else { return Ok(()) };
-        let (documents, ends) = (self.ends.len() as u32, file.len());
-        file.append(std::mem::take(&mut self.ends).as_bytes())?;
+        let Some(start) = self.start.take() else { return Ok(()) };
+        let rows = std::mem::take(&mut self.rows);
+        let table = RowTable::write(file, &rows)?;
         self.deferred.clear();
 
-        let mut dictionary = KeyTreeBuilder::default();
+        let (mut dictionary, mut value) = (KeyTreeBuilder::default(), Vec::new());
         self.inverter.finish(|trigram, count, list| {
-            let value = &mut self.buffer;
             value.clear();
             value.extend(varint::bytes(count.into()));
             if count <= INLINE_ENTRIES_MAX {
                 value.extend_from_slice(list);
             } else {
                 let block = file.append_block(list)?;
-                value.extend([block.offset.get() - ends, block.len.get().into()].into_iter().flat_map(varint::bytes));
+                value.extend(
+                    [block.offset.get() - table.offset.get(), block.len.get().into()]
+                        .into_iter()
+                        .flat_map(varint::bytes),
+                );
             }
-            dictionary.push(file, trigram.utf8(&mut [0; _]), value)
+            dictionary.push(file, trigram.utf8(&mut [0; _]), &value)
         })?;
         self.parts.push(Part {
-            first_key: first_key.0.into(),
-            last_key: self.last_key.0.into(),
-            offset: offset.into(),
-            ends: ends.into(),
-            documents: documents.into(),
+            first_key: rows[0].0.key.0.into(),
+            last_key: rows[rows.len() - 1].0.key.0.into(),
+            texts: start.into(),
+            table,
             dictionary: dictionary.finish(file)?,
             unicode_version: UNICODE_VERSION,
         });

@@ -8,19 +8,21 @@ use crate::Result;
 /// The most trigrams of a query that are looked up.
 const LOOKUPS_MAX: usize = 8;
 /// Reading this many documents costs no more than looking up another trigram.
-const FEW_DOCUMENTS: u32 = 4;
+const FEW_DOCUMENTS: u32 = 8;
 /// Opening a list costs about as much as reading one document for this many of its entries.
 const ENTRIES_PER_DOCUMENT: u32 = 1024;
 /// Beyond this many lists, a short query that they show to be common is answered sooner by reading the documents.
 const UNION_LISTS: usize = 100;
 /// A union is worked out this many words of 64 documents at a time.
-const WINDOW_WORDS: usize = 32;
+const WINDOW_WORDS: usize = 8;
 
 /// What a query needs from a dictionary. It is the same for every part.
 pub(super) enum Plan {
-    /// A match has all of these.
+    /// A match has all of these, and more.
     All(Vec<Trigram>),
-    /// A match has some trigram that starts with this one.
+    /// A match is what has this one.
+    One(Trigram),
+    /// A match is what has some trigram that starts with this one.
     Prefix(Trigram),
 }
 
@@ -31,6 +33,11 @@ impl Plan {
         if whole.is_empty() {
             return Trigram::all_of(folded).next().map(Self::Prefix);
         }
+        if let [only] = whole[..]
+            && only.utf8(&mut [0; _]).len() == folded.len()
+        {
+            return Some(Self::One(only));
+        }
         // Evenly spread, since neighbouring trigrams tend to occur together and so rule out little more.
         let mut keeps = (0..whole.len().div_ceil(LOOKUPS_MAX)).map(|index| index == 0).cycle();
         whole.retain(|_| keeps.next() == Some(true));
@@ -39,6 +46,8 @@ impl Plan {
 }
 
 pub(super) struct Candidates<'a> {
+    /// Whether every candidate is sure to match.
+    pub are_matches: bool,
     /// Younger documents have been dealt with.
     age: u32,
     documents: u32,
@@ -49,18 +58,22 @@ enum Source<'a> {
     /// The documents that are in all open lists, the first of which is the shortest.
     Intersection { open: Vec<Postings<'a>>, unopened: Vec<List<'a>>, misses: u32 },
     /// The documents that are in any list. Those of the window that ends at `window_end` are in `bits`.
-    Union { lists: Vec<Postings<'a>>, bits: Box<[u64; WINDOW_WORDS]>, window_end: u32 },
+    Union { lists: Vec<Postings<'a>>, bits: [u64; WINDOW_WORDS], window_end: u32 },
 }
 
 impl<'a> Candidates<'a> {
     /// `None` if the dictionary alone shows that there are none.
-    pub fn new(part: OpenPart<'a>, plan: &Plan) -> Result<Option<Self>> {
+    pub fn new(part: &OpenPart<'a>, plan: &Plan) -> Result<Option<Self>> {
         let source = match plan {
             _ if part.part.dictionary.is_empty() => Some(Source::everything()),
             Plan::All(trigrams) => Source::intersection(part, trigrams)?,
+            Plan::One(trigram) => Source::intersection(part, &[*trigram])?,
             Plan::Prefix(prefix) => Source::union(part, prefix.utf8(&mut [0; _]))?,
         };
-        Ok(source.map(|source| Self { age: 0, documents: part.len(), source }))
+        Ok(source.map(|source| {
+            let has_lists = !matches!(&source, Source::Intersection { open, .. } if open.is_empty());
+            Self { are_matches: has_lists && !matches!(plan, Plan::All(_)), age: 0, documents: part.len(), source }
+        }))
     }
 
     pub fn starting_at(self, age: u32) -> Self {
@@ -68,7 +81,7 @@ impl<'a> Candidates<'a> {
     }
 
     /// Notes that a candidate did not match. Once misses have cost as much as another list would, that is opened.
-    pub fn missed(&mut self, part: OpenPart<'a>) -> Result<()> {
+    pub fn missed(&mut self, part: &OpenPart<'a>) -> Result<()> {
         if let Source::Intersection { open, unopened, misses } = &mut self.source {
             *misses += 1;
             if let Some(list) = unopened.pop_if(|list| list.count / ENTRIES_PER_DOCUMENT + 1 < *misses) {
@@ -99,7 +112,7 @@ impl<'a> Source<'a> {
         Self::Intersection { open: Vec::new(), unopened: Vec::new(), misses: 0 }
     }
 
-    fn intersection(part: OpenPart<'a>, trigrams: &[Trigram]) -> Result<Option<Self>> {
+    fn intersection(part: &OpenPart<'a>, trigrams: &[Trigram]) -> Result<Option<Self>> {
         let mut unopened = Vec::with_capacity(trigrams.len());
         for trigram in trigrams {
             let Some(value) = part.part.dictionary.get(part.file, trigram.utf8(&mut [0; _]))? else { return Ok(None) };
@@ -114,7 +127,7 @@ impl<'a> Source<'a> {
         Ok(Some(Self::Intersection { open, unopened, misses: 0 }))
     }
 
-    fn union(part: OpenPart<'a>, prefix: &[u8]) -> Result<Option<Self>> {
+    fn union(part: &OpenPart<'a>, prefix: &[u8]) -> Result<Option<Self>> {
         let (mut found, mut entries) = (Vec::new(), 0u32);
         for item in part.part.dictionary.iter_from(part.file, prefix)? {
             let (trigram, value) = item?;
@@ -124,12 +137,12 @@ impl<'a> Source<'a> {
             let list = part.list(value)?;
             found.push(list);
             entries = entries.saturating_add(list.count);
-            if entries > part.len() / if found.len() > UNION_LISTS { 8 } else { 2 } {
+            if found.len() > UNION_LISTS && entries > part.len() / 4 {
                 return Ok(Some(Self::everything()));
             }
         }
         let lists: Vec<_> = found.into_iter().map(|list| part.postings(list)).collect::<Result<_>>()?;
-        Ok((!lists.is_empty()).then(|| Self::Union { lists, bits: Box::new([0; _]), window_end: 0 }))
+        Ok((!lists.is_empty()).then(|| Self::Union { lists, bits: [0; _], window_end: 0 }))
     }
 }
 

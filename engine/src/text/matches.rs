@@ -42,7 +42,7 @@ struct Source<'a> {
 enum Rest<'a> {
     Tail(TailView<'a>, TimelineId),
     Unopened(&'a MappedFile, &'a Part),
-    Open { part: OpenPart<'a>, candidates: Candidates<'a>, ahead: VecDeque<BlockRef> },
+    Open(Box<PartSearch<'a>>),
     Nothing,
 }
 
@@ -109,26 +109,43 @@ impl Source<'_> {
                     self.rest = Rest::Nothing;
                 }
                 Rest::Unopened(file, part) => {
-                    let part = part.open(file)?;
-                    let Some(candidates) = Candidates::new(part, &query.plan)? else { break };
+                    let mut part = part.open(file)?;
+                    let Some(candidates) = Candidates::new(&part, &query.plan)? else { break };
                     let candidates = candidates.starting_at(part.first_age_below(query.before)?);
-                    self.rest = Rest::Open { part, candidates, ahead: VecDeque::with_capacity(AHEAD) };
+                    self.rest = Rest::Open(Box::new(PartSearch { part, candidates, ahead: VecDeque::new() }));
                 }
-                Rest::Open { part, candidates, ahead } => {
-                    for block in candidates.take(AHEAD - ahead.len()).map(|age| part.locate(age)) {
-                        part.file.prefetch(block.offset.get(), block.len.get());
-                        ahead.push_back(block);
-                    }
-                    let Some(block) = ahead.pop_front() else { break };
-                    let (id, text) = part.document(block)?;
-                    if query.finder.find(text).is_some() {
-                        return Ok(Some(id));
-                    }
-                    candidates.missed(*part)?;
-                }
+                Rest::Open(search) => return search.next(&query.finder),
                 Rest::Nothing => break,
             }
         }
         Ok(self.found.pop())
+    }
+}
+
+struct PartSearch<'a> {
+    part: OpenPart<'a>,
+    candidates: Candidates<'a>,
+    /// Candidates whose texts have been prefetched.
+    ahead: VecDeque<(u32, BlockRef)>,
+}
+
+impl PartSearch<'_> {
+    #[inline]
+    fn next(&mut self, finder: &Finder<'_>) -> Result<Option<DocumentId>> {
+        let Self { part, candidates, ahead } = self;
+        if candidates.are_matches {
+            return candidates.next().map(|age| part.id(age)).transpose();
+        }
+        loop {
+            for (age, text) in candidates.take(AHEAD - ahead.len()).map(|age| (age, part.locate_text(age))) {
+                part.file.prefetch(text.offset.get(), text.len.get());
+                ahead.push_back((age, text));
+            }
+            let Some((age, text)) = ahead.pop_front() else { return Ok(None) };
+            if finder.find(part.file.small_block(text)?).is_some() {
+                return part.id(age).map(Some);
+            }
+            candidates.missed(part)?;
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Literal, case-insensitive substring search.
 //!
 //! A searchable record has a *document*: its folded text and the caller's key. A run holds a timeline's documents in
-//! key order, cut into *parts*, and each part has for every trigram a list of the documents that contain it. The lists
-//! only choose documents to look at; a match is always confirmed in the text itself.
+//! key order, cut into *parts*, and each part has for every trigram a list of the documents that contain it. Unless
+//! the query is a single trigram or less, the lists only choose documents to look at, and the text itself decides.
 
 mod builder;
 mod candidates;
@@ -11,6 +11,7 @@ mod inverter;
 mod matches;
 mod part;
 mod postings;
+mod rows;
 mod trigram;
 mod varint;
 

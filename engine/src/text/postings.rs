@@ -132,7 +132,7 @@ impl<'a> Postings<'a> {
 
 /// Bytes past the end read as zero.
 #[inline]
-fn word_at(bytes: &[u8], offset: usize) -> u64 {
+pub(super) fn word_at(bytes: &[u8], offset: usize) -> u64 {
     let rest = bytes.get(offset..).unwrap_or_default();
     match rest.first_chunk() {
         Some(&word) => u64::from_le_bytes(word),

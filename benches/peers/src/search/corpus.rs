@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::fold;
 
-const QUERIES_PER_CLASS: usize = 25;
+const QUERIES_PER_CLASS: usize = 60;
 /// Queries are classed by their frequency among this many messages.
 const SAMPLE: usize = 100_000;
 

@@ -16,7 +16,6 @@ use relayline_engine::fold;
 const RESULTS: usize = 101;
 /// Messages in each synced commit. tantivy commits only once.
 const BATCH: usize = 1000;
-const PASSES: usize = 5;
 const SMALL_CHANNEL: usize = 100;
 
 #[derive(clap::Args)]
@@ -78,46 +77,56 @@ pub fn run(args: &Args) -> Result<()> {
     print_row("Indexing, s", &seconds);
     let megabytes = built.iter().map(|(index, folder)| Ok(index.bytes(folder.path())? as f64 / 1e6));
     print_row("Size, MB", &megabytes.collect::<Result<Vec<_>>>()?);
+
+    // Mixed and timed once each, so that neither caches nor branch predictors have learnt the query just before.
+    let mut mixed =
+        Vec::from_iter(classes.iter().flat_map(|(class, queries)| queries.iter().map(|query| (*class, &**query))));
+    random.shuffle(&mut mixed);
+    let queries = Vec::from_iter(mixed.iter().map(|(_, query)| *query));
+    let runs = built.iter().map(|(index, _)| time(&**index, &queries)).collect::<Result<Vec<_>>>()?;
+    for ((name, _), run) in chosen.iter().zip(&runs) {
+        ensure!(run.answers == runs[0].answers, "{name} and Relayline disagree");
+    }
+
     let mut logarithms = vec![0.0; chosen.len()];
-    for (class, queries) in &classes {
-        for query in queries {
-            let expected = built[0].0.search(query)?;
-            for ((name, _), (index, _)) in chosen.iter().zip(&built).skip(1) {
-                ensure!(index.search(query)? == expected, "{name} and Relayline disagree on {query:?}");
-            }
-        }
-        let micros = built.iter().map(|(index, _)| median_micros(&**index, queries)).collect::<Result<Vec<_>>>()?;
+    for (class, _) in &classes {
+        let of_class =
+            |run: &Timed| mixed.iter().zip(&run.micros).filter(|(q, _)| q.0 == *class).map(|(_, t)| *t).collect();
+        let micros = Vec::from_iter(runs.iter().map(|run| crate::median(of_class(run))));
         print_row(&format!("{class}, µs"), &micros);
         logarithms.iter_mut().zip(micros).for_each(|(sum, micros)| *sum += micros.ln() / classes.len() as f64);
     }
     print_row("Geometric mean, µs", &Vec::from_iter(logarithms.into_iter().map(f64::exp)));
-    small_channel(args, &messages, &Vec::from_iter(classes.into_iter().flat_map(|(_, queries)| queries)))
+    small_channel(args, &messages, &queries)
 }
 
 /// The same small channel in a store of its own, and among as many others as the messages fill.
-fn small_channel(args: &Args, messages: &[String], queries: &[String]) -> Result<()> {
+fn small_channel(args: &Args, messages: &[String], queries: &[&str]) -> Result<()> {
     let channels = messages.len().div_ceil(SMALL_CHANNEL);
     let own = Vec::from_iter(messages.iter().step_by(channels).cloned());
-    let time = |messages: &[String], channels: usize| {
+    let median = |messages: &[String], channels: usize| {
         let folder = tempfile::tempdir_in(&args.folder)?;
-        median_micros(&relayline::among_others(folder.path(), messages, channels as u32)?.seal()?, queries)
+        let index = relayline::among_others(folder.path(), messages, channels as u32)?.seal()?;
+        time(&index, queries).map(|run| crate::median(run.micros))
     };
-    let (alone, shared) = (time(&own, 1)?, time(messages, channels)?);
+    let (alone, shared) = (median(&own, 1)?, median(messages, channels)?);
     println!("\nA channel of {} messages: {alone:.2} µs alone, {shared:.2} µs as one of {channels}.", own.len());
     Ok(())
 }
 
-/// The median query's median time.
-fn median_micros(index: &dyn Index, queries: &[String]) -> Result<f64> {
-    let mut times = vec![Vec::new(); queries.len()];
-    for _ in 0..PASSES {
-        for (query, times) in queries.iter().zip(&mut times) {
-            let started = Instant::now();
-            std::hint::black_box(index.search(query)?);
-            times.push(started.elapsed().as_secs_f64() * 1e6);
-        }
-    }
-    Ok(crate::median(times.into_iter().map(crate::median).collect()))
+struct Timed {
+    answers: Vec<Vec<u64>>,
+    micros: Vec<f64>,
+}
+
+/// One pass for the answers, which also warms the page cache, and one for the times.
+fn time(index: &dyn Index, queries: &[&str]) -> Result<Timed> {
+    let answers = queries.iter().map(|query| index.search(query)).collect::<Result<_>>()?;
+    let micros = queries.iter().map(|query| {
+        let started = Instant::now();
+        index.search(query).map(|_| started.elapsed().as_secs_f64() * 1e6)
+    });
+    Ok(Timed { answers, micros: micros.collect::<Result<_>>()? })
 }
 
 /// Relayline's figure, then each peer's with its ratio to that.

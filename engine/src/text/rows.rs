@@ -1,0 +1,118 @@
+//! The table of a part's documents: for each, its id and where its text ends.
+//!
+//! It is apart from the texts so that a query which the lists answer exactly reads none of them.
+
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::postings::word_at;
+use super::{DocumentId, TextKey};
+use crate::Result;
+use crate::disk::{BlockRef, FileWriter, MappedFile};
+
+const BLOCK_ROWS: u32 = 16;
+const END_BYTES: usize = size_of::<u32>();
+
+/// Keys and ordinals mostly rise in step with the rows, so a row stores only how far they are ahead of its number.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(super) struct Column {
+    base: U64,
+    bytes: u8,
+}
+
+impl Column {
+    fn fitting(values: impl Iterator<Item = u64> + Clone) -> Self {
+        let leads = (0..).zip(values).map(|(number, value)| i128::from(value) - number);
+        let (least, most) = (leads.clone().min().unwrap_or(0), leads.max().unwrap_or(0));
+        let bits = (i128::BITS - (most - least).leading_zeros()).min(u64::BITS);
+        Self { base: (least as u64).into(), bytes: bits.div_ceil(8) as u8 }
+    }
+
+    fn write(self, number: u32, value: u64, out: &mut Vec<u8>) {
+        let lead = value.wrapping_sub(number.into()).wrapping_sub(self.base.get());
+        out.extend_from_slice(&lead.to_le_bytes()[..self.bytes.into()]);
+    }
+
+    #[inline]
+    fn read(self, number: u32, word: u64) -> u64 {
+        let lead = word & !u64::MAX.unbounded_shl(8 * u32::from(self.bytes));
+        lead.wrapping_add(number.into()).wrapping_add(self.base.get())
+    }
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(super) struct RowTable {
+    pub offset: U64,
+    pub rows: U32,
+    key: Column,
+    ordinal: Column,
+}
+
+impl RowTable {
+    pub fn write(file: &mut FileWriter, rows: &[(DocumentId, u32)]) -> Result<Self> {
+        let table = Self {
+            offset: file.len().into(),
+            rows: (rows.len() as u32).into(),
+            key: Column::fitting(rows.iter().map(|(id, _)| id.key.0)),
+            ordinal: Column::fitting(rows.iter().map(|(id, _)| id.ordinal)),
+        };
+        let mut block = Vec::new();
+        for (first, rows) in (0..).step_by(BLOCK_ROWS as usize).zip(rows.chunks(BLOCK_ROWS as usize)) {
+            block.clear();
+            for (number, (id, end)) in (first..).zip(rows) {
+                block.extend_from_slice(&end.to_le_bytes());
+                table.key.write(number, id.key.0, &mut block);
+                table.ordinal.write(number, id.ordinal, &mut block);
+            }
+            file.append_block(&block)?;
+        }
+        Ok(table)
+    }
+
+    pub fn open<'a>(&'a self, file: &'a MappedFile) -> Result<Rows<'a>> {
+        let (rows, row_bytes) =
+            (self.rows.get(), END_BYTES + usize::from(self.key.bytes) + usize::from(self.ordinal.bytes));
+        let len = rows as usize * row_bytes + rows.div_ceil(BLOCK_ROWS) as usize * BlockRef::CHECKSUM_BYTES;
+        Ok(Rows { table: self, file, bytes: file.unchecked(self.offset.get(), len as u64)?, row_bytes, checked: None })
+    }
+}
+
+/// Row numbers must be below the number of rows.
+pub(super) struct Rows<'a> {
+    table: &'a RowTable,
+    file: &'a MappedFile,
+    bytes: &'a [u8],
+    row_bytes: usize,
+    /// The first row of the block that was checked last.
+    checked: Option<u32>,
+}
+
+impl Rows<'_> {
+    #[inline]
+    pub fn id(&mut self, number: u32) -> Result<DocumentId> {
+        let first = number - number % BLOCK_ROWS;
+        if self.checked != Some(first) {
+            let len = BLOCK_ROWS.min(self.table.rows.get() - first) as usize * self.row_bytes;
+            self.file.small_block(BlockRef::new(self.table.offset.get() + self.start(first) as u64, len))?;
+            self.checked = Some(first);
+        }
+        let RowTable { key, ordinal, .. } = *self.table;
+        let start = self.start(number) + END_BYTES;
+        Ok(DocumentId {
+            key: TextKey(key.read(number, word_at(self.bytes, start))),
+            ordinal: ordinal.read(number, word_at(self.bytes, start + usize::from(key.bytes))),
+        })
+    }
+
+    /// Unchecked, since a wrong end makes a text fail its own checksum.
+    #[inline]
+    pub fn text_end(&self, number: u32) -> u32 {
+        word_at(self.bytes, self.start(number)) as u32
+    }
+
+    fn start(&self, number: u32) -> usize {
+        number as usize * self.row_bytes + (number / BLOCK_ROWS) as usize * BlockRef::CHECKSUM_BYTES
+    }
+}
