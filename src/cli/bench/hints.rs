@@ -13,13 +13,15 @@ use crate::client::load::Population;
 const HINTS: usize = 200_000;
 /// Enough for the posts to outrun the hints.
 const BURST_POSTS_MAX: usize = 20_000;
+/// Fewer sockets fit in memory that the relay holds anyway, and would seem to cost nothing.
+const SOCKETS_TO_WEIGH_MIN: usize = 5000;
 
 /// Run this before any other work. Memory that the relay had freed would make its sockets look cheaper.
 pub async fn measure(population: &Population, child: Option<&ChildRelay>, args: &Args) -> anyhow::Result<Vec<Run>> {
     let (subscribers, transport) = (args.subscribers, Transport::WebSocket);
     remark(format_args!("Subscribing {subscribers} sockets to a channel, then posting to it."));
     let (channel, posts) = (population.create_channel().await?, (HINTS / subscribers).clamp(20, 200).min(args.count));
-    let memory = || child.and_then(ChildRelay::memory_bytes);
+    let memory = || child.filter(|_| subscribers >= SOCKETS_TO_WEIGH_MIN).and_then(ChildRelay::memory_bytes);
     let before = memory();
     let mut audience = population.audience(channel, subscribers, 2 * posts).await?;
     let mut burst = population.posts(channel, transport, args.count.min(BURST_POSTS_MAX), args.size).await?;
