@@ -31,7 +31,7 @@ pub fn messages(folder: &Path, count: usize, random: &mut Rng) -> Result<Vec<Str
     while messages.len() < count {
         let [first, second] = [(); 2].map(|()| &messages[random.usize(..real)]);
         let middle = |text: &str| text.floor_char_boundary(text.len() / 2);
-        messages.push([&first[..middle(first)], &second[middle(second)..]].concat());
+        messages.push([&first[..middle(first)], &second[middle(second)..]].concat().trim().into());
     }
     Ok(messages)
 }

@@ -1,6 +1,7 @@
 //! Literal search: latency by class of query, indexing time and size.
 
 mod corpus;
+mod http;
 mod relayline;
 mod sqlite;
 mod tantivy;
@@ -39,6 +40,10 @@ pub struct Args {
 trait Index {
     /// The newest messages that contain the query, by their place in the corpus.
     fn search(&self, query: &str) -> Result<Vec<u64>>;
+    /// The part of a search that is timed.
+    fn ask(&self, query: &str) -> Result<()> {
+        self.search(query).map(drop)
+    }
     /// Untimed: a peer is put into its best shape, and Relayline is left alone until its threads are idle.
     fn settle(&self) -> Result<()> {
         Ok(())
@@ -88,15 +93,29 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(run.answers == runs[0].answers, "{name} and Relayline disagree");
     }
 
-    let mut logarithms = vec![0.0; chosen.len()];
-    for (class, _) in &classes {
-        let of_class =
-            |run: &Timed| mixed.iter().zip(&run.micros).filter(|(q, _)| q.0 == *class).map(|(_, t)| *t).collect();
-        let micros = Vec::from_iter(runs.iter().map(|run| crate::median(of_class(run))));
-        print_row(&format!("{class}, µs"), &micros);
-        logarithms.iter_mut().zip(micros).for_each(|(sum, micros)| *sum += micros.ln() / classes.len() as f64);
+    let by_class = |run: &Timed| {
+        let times_of =
+            |class| mixed.iter().zip(&run.micros).filter(move |(query, _)| query.0 == class).map(|(_, t)| *t);
+        Vec::from_iter(classes.iter().map(|(class, _)| crate::median(times_of(*class).collect())))
+    };
+    let columns = Vec::from_iter(runs.iter().map(by_class));
+    for (row, (class, _)) in classes.iter().enumerate() {
+        print_row(&format!("{class}, µs"), &Vec::from_iter(columns.iter().map(|column| column[row])));
     }
-    print_row("Geometric mean, µs", &Vec::from_iter(logarithms.into_iter().map(f64::exp)));
+    let means = Vec::from_iter(columns.iter().map(|column| geometric_mean(column)));
+    print_row("Geometric mean, µs", &means);
+    drop(built);
+
+    let folder = tempfile::tempdir_in(&args.folder)?;
+    let served = time(&http::build(folder.path(), &messages)?, &queries)?;
+    let pages = runs[0].answers.iter().map(|ids| &ids[..ids.len().min(RESULTS - 1)]);
+    ensure!(pages.eq(&served.answers), "the API and the engine disagree");
+    let (mean, last) = (geometric_mean(&by_class(&served)), chosen.len() - 1);
+    println!(
+        "\nThrough HTTP, whole messages: {mean:.0} µs, where {} takes {:.1}x as long.",
+        chosen[last].0,
+        means[last] / mean
+    );
     small_channel(args, &messages, &queries)
 }
 
@@ -110,7 +129,7 @@ fn small_channel(args: &Args, messages: &[String], queries: &[&str]) -> Result<(
         time(&index, queries).map(|run| crate::median(run.micros))
     };
     let (alone, shared) = (median(&own, 1)?, median(messages, channels)?);
-    println!("\nA channel of {} messages: {alone:.2} µs alone, {shared:.2} µs as one of {channels}.", own.len());
+    println!("A channel of {} messages: {alone:.2} µs alone, {shared:.2} µs as one of {channels}.", own.len());
     Ok(())
 }
 
@@ -124,9 +143,13 @@ fn time(index: &dyn Index, queries: &[&str]) -> Result<Timed> {
     let answers = queries.iter().map(|query| index.search(query)).collect::<Result<_>>()?;
     let micros = queries.iter().map(|query| {
         let started = Instant::now();
-        index.search(query).map(|_| started.elapsed().as_secs_f64() * 1e6)
+        index.ask(query).map(|()| started.elapsed().as_secs_f64() * 1e6)
     });
     Ok(Timed { answers, micros: micros.collect::<Result<_>>()? })
+}
+
+fn geometric_mean(figures: &[f64]) -> f64 {
+    (figures.iter().map(|figure| figure.ln()).sum::<f64>() / figures.len() as f64).exp()
 }
 
 /// Relayline's figure, then each peer's with its ratio to that.

@@ -29,6 +29,12 @@ fn write<'a>(folder: &Path, texts: impl Iterator<Item = &'a str>, channels: u32)
     Ok(store)
 }
 
+/// Until its threads have nothing more to do.
+pub fn leave_alone(store: &Store) -> Result<()> {
+    std::thread::sleep(Duration::from_secs(2));
+    Ok(store.maintain()?) // Waits for a merge that has begun.
+}
+
 pub fn build(folder: &Path, messages: &[String]) -> Result<Box<dyn Index>> {
     Ok(Box::new(among_others(folder, messages, 1)?))
 }
@@ -48,8 +54,7 @@ impl Relayline {
 
 impl Index for Relayline {
     fn settle(&self) -> Result<()> {
-        std::thread::sleep(Duration::from_secs(2));
-        Ok(self.store.maintain()?) // Waits for a merge that has begun.
+        leave_alone(&self.store)
     }
 
     fn search(&self, query: &str) -> Result<Vec<u64>> {
