@@ -51,25 +51,43 @@ impl Clock for SystemClock {
     }
 }
 
-/// The longest downtime believed at start-up, and how long a jump must last before we start to follow it.
-const DOUBT: Duration = Duration::from_hours(24);
+/// The longest downtime that is believed at start-up.
+const DOWNTIME_MAX: Duration = Duration::from_hours(24);
+/// A jump ahead is believed once it has lasted for this much running time. No relay stays that wrong for that long
+/// unnoticed, since nobody can log in to it.
+const DOUBT: Duration = Duration::from_hours(72);
 /// Both clocks are read in whole seconds, so they can disagree by this much without any jump.
 const ROUNDING: Duration = Duration::from_secs(2);
+
+/// What a [`StoredClock`] needs to go on after a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mark {
+    /// The latest time that has been believed, plus the running time since. It never falls.
+    pub time: UnixSeconds,
+    /// What `time` was when the wall clock was last not ahead of it.
+    pub doubted_since: UnixSeconds,
+}
+
+impl Mark {
+    pub fn at(time: UnixSeconds) -> Self {
+        Self { time, doubted_since: time }
+    }
+}
 
 /// A clock that is never ahead of the wall clock and does not follow its forward jumps.
 ///
 /// A clock set a year ahead by mistake hides everything, which is undone by setting it back. Destruction is not.
 pub(crate) struct StoredClock {
     clock: Arc<dyn Clock>,
-    /// The last time believed, and the monotonic reading then.
-    believed: Mutex<(UnixSeconds, Duration)>,
+    /// With the monotonic reading that it belongs to.
+    mark: Mutex<(Mark, Duration)>,
 }
 
 impl StoredClock {
-    pub fn resume(clock: Arc<dyn Clock>, stored: UnixSeconds) -> Self {
+    pub fn resume(clock: Arc<dyn Clock>, stored: Mark) -> Self {
         let wall = clock.wall();
-        let start = if wall <= stored + DOUBT { wall } else { stored };
-        Self { believed: Mutex::new((start, clock.monotonic())), clock }
+        let mark = if wall <= stored.time + DOWNTIME_MAX { Mark::at(wall.max(stored.time)) } else { stored };
+        Self { mark: Mutex::new((mark, clock.monotonic())), clock }
     }
 
     pub fn wall(&self) -> UnixSeconds {
@@ -77,16 +95,18 @@ impl StoredClock {
     }
 
     pub fn now(&self) -> UnixSeconds {
-        let mut believed = self.believed.lock();
-        let (wall, monotonic) = (self.clock.wall(), self.clock.monotonic());
-        let elapsed = monotonic.saturating_sub(believed.1);
-        // A jump that outlasts the doubt was probably a correction: close the gap at double speed.
-        let expected = believed.0 + (elapsed + elapsed.saturating_sub(DOUBT));
-        if wall > expected + ROUNDING {
-            return expected;
+        self.mark().time.min(self.wall())
+    }
+
+    pub fn mark(&self) -> Mark {
+        let (mark, read_at) = &mut *self.mark.lock();
+        let wall = self.clock.wall();
+        let elapsed = Duration::from_secs(self.clock.monotonic().saturating_sub(*read_at).as_secs());
+        (mark.time, *read_at) = (mark.time + elapsed, *read_at + elapsed);
+        if wall <= mark.time + ROUNDING || mark.time >= mark.doubted_since + DOUBT {
+            *mark = Mark::at(wall.max(mark.time));
         }
-        *believed = (wall, monotonic);
-        wall
+        *mark
     }
 }
 
@@ -97,16 +117,17 @@ mod tests {
 
     const START: UnixSeconds = UnixSeconds(1_800_000_000);
     const HOUR: Duration = Duration::from_hours(1);
+    const YEAR: Duration = Duration::from_hours(365 * 24);
 
-    fn clocks() -> (ManualClock, StoredClock) {
-        let manual = ManualClock::new(START);
-        (manual.clone(), StoredClock::resume(Arc::new(manual), START))
+    fn resume(manual: &ManualClock, mark: Mark) -> StoredClock {
+        StoredClock::resume(Arc::new(manual.clone()), mark)
     }
 
     #[test]
     fn a_jump_ahead_and_back_is_not_followed() {
-        let (manual, stored) = clocks();
-        manual.set_wall(START + 365 * DOUBT);
+        let manual = ManualClock::new(START);
+        let stored = resume(&manual, Mark::at(START));
+        manual.set_wall(START + YEAR);
         manual.advance(HOUR);
         assert_eq!(stored.now(), START + HOUR);
         manual.set_wall(START + HOUR);
@@ -114,26 +135,31 @@ mod tests {
     }
 
     #[test]
-    fn a_step_back_is_followed_at_once() {
-        let (manual, stored) = clocks();
-        manual.set_wall(UnixSeconds(START.0 - 5));
+    fn a_boot_in_1970_is_forgotten_once_the_time_is_set() {
+        let manual = ManualClock::new(UnixSeconds(0));
+        let stored = resume(&manual, resume(&manual, Mark::at(START)).mark());
+        manual.advance(HOUR);
         assert_eq!(stored.now(), manual.wall());
+        manual.set_wall(START + HOUR);
+        assert_eq!(stored.now(), START + HOUR);
     }
 
     #[test]
-    fn a_lasting_jump_is_caught_up_with() {
-        let (manual, stored) = clocks();
-        manual.set_wall(START + 3 * HOUR);
-        manual.advance(DOUBT + HOUR);
-        assert_eq!(stored.now(), START + DOUBT + 2 * HOUR);
-        manual.advance(2 * HOUR);
-        assert_eq!(stored.now(), manual.wall());
+    fn a_lasting_jump_is_believed_however_often_the_store_restarts() {
+        let (manual, mut mark) = (ManualClock::new(START + YEAR), Mark::at(START));
+        for hours in 0..72 {
+            let stored = resume(&manual, mark);
+            assert_eq!(stored.now(), START + hours * HOUR);
+            manual.advance(HOUR);
+            mark = stored.mark();
+        }
+        assert_eq!(mark, Mark::at(manual.wall()));
     }
 
     #[test]
     fn only_a_short_downtime_is_believed() {
-        let resumed_after = |gap| StoredClock::resume(Arc::new(ManualClock::new(START + gap)), START).now();
-        assert_eq!(resumed_after(DOUBT), START + DOUBT);
-        assert_eq!(resumed_after(DOUBT + HOUR), START);
+        let resumed_after = |gap| resume(&ManualClock::new(START + gap), Mark::at(START)).now();
+        assert_eq!(resumed_after(DOWNTIME_MAX), START + DOWNTIME_MAX);
+        assert_eq!(resumed_after(DOWNTIME_MAX + HOUR), START);
     }
 }

@@ -8,6 +8,9 @@ use crate::{Audience, Reader, Record, Sequence, UnixSeconds};
 /// Entries in a leaf, and children in a branch.
 pub(crate) const FAN_OUT: usize = 32;
 
+/// The most records that one timeline can ever have. It bounds the walk over its removal bitmap.
+pub(crate) const ORDINALS_MAX: u64 = 1 << 40;
+
 /// A place in a timeline. Both numbers rise from record to record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]

@@ -26,6 +26,9 @@ pub enum Error {
     /// The disk's state is unknown, so nothing more can be promised. Reads go on.
     #[error("writes stopped after a disk failure ({cause}); reopen the store to recover")]
     Poisoned { cause: String },
+    /// Both logs are full and sealing fails, most likely for lack of space. Writes resume once it succeeds.
+    #[error("writes are waiting for the log to be sealed, which failed ({cause})")]
+    Stalled { cause: String },
     /// A key or a transaction is over its limit.
     #[error("a {what} may have at most {max} bytes")]
     TooLarge { what: &'static str, max: usize },

@@ -19,10 +19,14 @@ impl Keyspace {
     pub const SCHEDULE: Self = Self([1, 2]);
     pub const SWEPT: Self = Self([1, 3]);
     pub const PREFIX_BYTES: usize = 2;
+    /// The longest is a scheduled note, behind its time.
+    const STORED_BYTES_MAX: usize = Self::PREFIX_BYTES + size_of::<u64>() + KEY_BYTES_MAX;
 
-    /// The keyspace that a stored key belongs to.
+    /// The keyspace that a stored key belongs to, unless it cannot be a key.
     pub fn of(key: &[u8]) -> Option<Self> {
-        key.first_chunk().filter(|[owner, _]| *owner <= 1).map(|&prefix| Self(prefix))
+        key.first_chunk()
+            .filter(|[owner, _]| *owner <= 1 && key.len() <= Self::STORED_BYTES_MAX)
+            .map(|&prefix| Self(prefix))
     }
 
     /// Below 512.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::clock::Mark;
 use crate::disk::{Disk, FileHeader, FileName, FileWriter};
 use crate::log::{BLOCK_BYTES, CommitNumber, Generation, LOG_BYTES};
 use crate::{Damage, Result, Sequence, UnixSeconds};
@@ -18,7 +19,7 @@ pub(crate) struct Manifest {
     /// No new record gets a lower sequence unless the caller chooses it.
     pub floor: Sequence,
     /// The stored clock when this was written.
-    pub clock: UnixSeconds,
+    pub clock: Mark,
     /// Nothing with a later deadline has been destroyed for expiring.
     pub destroyed_through: UnixSeconds,
     /// The logs hold nothing that was written before this.
@@ -34,7 +35,7 @@ pub(crate) struct RunInfo {
     pub last_generation: Generation,
     /// The length of the run file.
     pub index_bytes: u64,
-    /// With the segments.
+    /// With the segments, but without text, which goes with its records and so keeps their proportions.
     pub total_bytes: u64,
     /// Held by records that have been removed since the run was written.
     pub discarded_bytes: u64,
@@ -81,7 +82,7 @@ impl Manifest {
             generation: Generation(0),
             first_commit: CommitNumber(1),
             floor: Sequence(0),
-            clock: now,
+            clock: Mark::at(now),
             destroyed_through: UnixSeconds(0),
             scrubbed_at: now,
             runs: Vec::new(),
@@ -111,7 +112,9 @@ impl Manifest {
         let counters = [log_bytes, generation.0, first_commit.0, disk.next_number(), floor.0];
         let mut file = FileWriter::create(disk, FileName::NewManifest)?;
         file.append(counters.map(U64::new).as_bytes())?;
-        file.append([clock, destroyed_through, scrubbed_at].map(|time| U64::new(time.0)).as_bytes())?;
+        file.append(
+            [clock.time, clock.doubted_since, destroyed_through, scrubbed_at].map(|time| U64::new(time.0)).as_bytes(),
+        )?;
         runs.iter().try_for_each(|run| file.append(run.encode().as_bytes()))?;
         file.finish()?;
         disk.sync_folder()?; // Otherwise the manifest could survive a power cut and name a file that did not.
@@ -119,9 +122,18 @@ impl Manifest {
     }
 
     fn decode(body: &[u8]) -> Option<(Self, u64)> {
-        let (fields, runs) = <[U64; 8]>::read_from_prefix(body).ok()?;
-        let [log_bytes, generation, first_commit, next_number, floor, clock, destroyed_through, scrubbed_at] =
-            fields.map(U64::get);
+        let (fields, runs) = <[U64; 9]>::read_from_prefix(body).ok()?;
+        let [
+            log_bytes,
+            generation,
+            first_commit,
+            next_number,
+            floor,
+            clock,
+            doubted_since,
+            destroyed_through,
+            scrubbed_at,
+        ] = fields.map(U64::get);
         let runs: Vec<_> = <[[U64; 7]]>::ref_from_bytes(runs).ok()?.iter().map(RunInfo::decode).collect();
         let plausible = LOG_BYTES.contains(&log_bytes)
             && log_bytes.is_multiple_of(BLOCK_BYTES as u64)
@@ -138,7 +150,7 @@ impl Manifest {
             generation: Generation(generation),
             first_commit: CommitNumber(first_commit),
             floor: Sequence(floor),
-            clock: UnixSeconds(clock),
+            clock: Mark { time: UnixSeconds(clock), doubted_since: UnixSeconds(doubted_since) },
             destroyed_through: UnixSeconds(destroyed_through),
             scrubbed_at: UnixSeconds(scrubbed_at),
             runs,

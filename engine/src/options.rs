@@ -64,7 +64,8 @@ impl Options {
         Self { background: false, ..self }
     }
 
-    /// Opens the store in a folder, making both if need be. The folder stays locked until the store is dropped.
+    /// Opens the store in a folder, making both if need be. The folder stays locked until the store and all its
+    /// snapshots and staged writes are dropped.
     pub fn open(self, folder: impl AsRef<Path>) -> Result<Store> {
         self.open_on(Folder::lock(folder.as_ref())?)
     }

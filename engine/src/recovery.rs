@@ -9,13 +9,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::clock::Mark;
 use crate::disk::{Disk, FileName, FileWriter};
 use crate::log::{BLOCK_BYTES, CommitNumber, FIRST_COMMIT, Generation, LogFile, Replay, replay};
 use crate::manifest::Manifest;
 use crate::read::{Frozen, Version};
 use crate::run::Run;
 use crate::tail::Tail;
-use crate::{Damage, Options, Result, Storage, UnixSeconds};
+use crate::{Damage, Options, Result, Storage};
 
 pub(crate) struct Opened {
     pub disk: Arc<Disk>,
@@ -25,7 +26,7 @@ pub(crate) struct Opened {
     pub spare: LogFile,
     /// The next commit's number and offset.
     pub next: (CommitNumber, u64),
-    pub clock: UnixSeconds,
+    pub clock: Mark,
 }
 
 pub(crate) fn open(storage: Box<dyn Storage>, options: &Options) -> Result<Opened> {
@@ -82,7 +83,7 @@ fn recover(disk: Arc<Disk>, manifest: Manifest, files: &HashSet<FileName>) -> Re
             if first != next_commit {
                 return Err(disk.damaged(manifest.generation.file(), older.end, Damage::LostCommit));
             }
-            (next_commit, clock) = (last.next(), last_clock.max(manifest.clock));
+            (next_commit, clock.time) = (last.next(), last_clock.max(clock.time));
         }
         Ok(next_commit)
     };

@@ -11,7 +11,7 @@ use crate::log::LogFile;
 use crate::read::Version;
 use crate::upkeep::{Bell, Catalog, Threads};
 use crate::write::{Committer, Writer};
-use crate::{Error, Options, Result, Sequence, Snapshot, Staged, Storage, Transaction, recovery};
+use crate::{Error, Options, Result, Sequence, Snapshot, Staged, Storage, Transaction, UnixSeconds, recovery};
 
 /// An open store. Share it between threads by reference or in an [`Arc`].
 ///
@@ -39,6 +39,7 @@ pub(crate) struct Core {
     pub erase_within: Duration,
     pub sealer: Bell,
     pub merger: Bell,
+    pub has_threads: bool,
     pub closing: AtomicBool,
 }
 
@@ -56,6 +57,10 @@ pub struct Stats {
     pub sealed_bytes: u64,
     /// The size of the two logs together, which never changes.
     pub log_bytes: u64,
+    /// Runs in which upkeep has met damage, and which it leaves as they are.
+    pub damaged_runs: usize,
+    /// How far the clock that destroys expired data is behind the time of day, which it doubts.
+    pub clock_lag: Duration,
 }
 
 impl Store {
@@ -81,6 +86,7 @@ impl Store {
             erase_within: options.erase_within,
             sealer: Bell::default(),
             merger: Bell::default(),
+            has_threads: options.background,
             closing: AtomicBool::new(false),
         });
         let mut threads = Threads::new(core.clone());
@@ -92,8 +98,7 @@ impl Store {
 
     /// Everything that is durable now.
     pub fn snapshot(&self) -> Snapshot {
-        let version = self.core.version();
-        Snapshot { visible: version.tail.durable(), version, now: self.core.clock.wall() }
+        self.core.snapshot_at(self.core.clock.wall())
     }
 
     /// Runs a transaction and blocks until it is durable. If it returns an error or panics, its writes are undone.
@@ -115,7 +120,8 @@ impl Store {
         self.core.committer.stop_lingering();
     }
 
-    /// Hands up to `limit` due notes of [`Transaction::schedule`] to `handle`, earliest first, and says how many.
+    /// Hands due notes of [`Transaction::schedule`] to `handle`, earliest first, and says how many: at most `limit`, and
+    /// at most about 3,000.
     ///
     /// Taking the notes and all that `handle` writes is one transaction. What is due is judged by the clock that
     /// destroys expired data, which does not follow a jump of the time of day.
@@ -145,15 +151,19 @@ impl Store {
         self.core.maintain()
     }
 
-    /// Rewrites the store so that nothing expired, removed or overwritten is in any of its files, but for files that
-    /// a snapshot still reads. Other reads and writes go on meanwhile.
-    pub fn compact(&self) -> Result<()> {
+    /// Rewrites the store so that nothing expired, removed or overwritten is in any of its files, and says whether
+    /// it succeeded in that. It does not if some snapshot holds on to an old file for more than another two seconds;
+    /// that file goes when the snapshot does.
+    ///
+    /// Other reads and writes go on meanwhile. It makes one run of all, whatever their size.
+    pub fn compact(&self) -> Result<bool> {
         self.core.compact()
     }
 
-    /// Why writes have stopped, if they have.
+    /// Why writes have stopped or are about to, if so.
     pub fn health(&self) -> Result<()> {
-        self.core.disk.check_writable()
+        self.core.disk.check_writable()?;
+        self.core.check_sealing()
     }
 
     /// The latest failure of a background thread, if there has been one since the last call. The work is tried again.
@@ -170,6 +180,8 @@ impl Store {
             segments: runs.iter().map(|run| run.segments.len()).sum(),
             sealed_bytes: runs.iter().flat_map(|run| run.files()).map(|file| file.len).sum(),
             log_bytes: 2 * self.core.log_bytes,
+            damaged_runs: self.core.catalog.lock().damaged.len(),
+            clock_lag: Duration::from_secs(self.core.clock.wall().0.saturating_sub(self.core.clock.now().0)),
         }
     }
 
@@ -181,7 +193,8 @@ impl Store {
     fn shut_down(&mut self) -> Result<()> {
         let Some(threads) = self.threads.take() else { return Ok(()) };
         drop(threads);
-        self.core.prove()
+        self.core.prove()?;
+        self.core.delete_unused_files().map(drop)
     }
 }
 
@@ -192,6 +205,11 @@ impl Drop for Store {
 }
 
 impl Core {
+    pub fn snapshot_at(&self, now: UnixSeconds) -> Snapshot {
+        let version = self.version();
+        Snapshot { visible: version.tail.durable(), version, now }
+    }
+
     pub fn version(&self) -> Arc<Version> {
         self.version.read().clone()
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use memmap2::Mmap;
+use rustix::fs::{Advice, fadvise};
 
 use super::{Storage, WritableFile};
 use crate::{Error, Result};
@@ -87,6 +88,8 @@ impl WritableFile for File {
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        self.sync_data()
+        // Linux marks pages clean even if writing them failed. Left in the cache, they would pass for durable at the
+        // next start.
+        self.sync_data().inspect_err(|_| _ = fadvise(&*self, 0, None, Advice::DontNeed))
     }
 }

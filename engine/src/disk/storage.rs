@@ -32,6 +32,7 @@ pub trait Storage: Send + Sync + 'static {
 pub trait WritableFile: Send {
     /// Writes all of `bytes`.
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
-    /// Makes the file's contents and length durable.
+    /// Makes the file's contents and length durable. If it fails, whatever can still be read must be such that a later
+    /// sync makes it durable.
     fn sync(&mut self) -> io::Result<()>;
 }

@@ -75,8 +75,8 @@ impl<'a> Op<'a> {
     pub fn len_bound(&self) -> usize {
         match self {
             Self::Set { key, cell } => {
-                let value = cell.value_at(UnixSeconds(0)).unwrap_or_default();
-                size_of::<Prefix>() + size_of::<U16>() + key.len() + Cell::OVERHEAD_MAX + value.len()
+                let value = if let Cell::Value { bytes, .. } = cell { bytes.len() } else { 0 };
+                size_of::<Prefix>() + size_of::<U16>() + key.len() + Cell::OVERHEAD_MAX + value
             }
             Self::Append { record, .. } => Self::PAYLOAD_OFFSET + record.payload.len(),
             Self::Text { folded, .. } => size_of::<Prefix>() + size_of::<TextHeader>() + folded.len(),

@@ -10,7 +10,8 @@ use crate::entry::{Direction, Entry, Position, Seek};
 pub(crate) struct Entries<'a> {
     /// Moves on with every entry, so a forged index cannot make it loop.
     pub seek: Seek,
-    removals: Removals<'a>,
+    /// `None` to include removed entries.
+    removals: Option<Removals<'a>>,
     /// The slices not yet looked up.
     older: Option<Slices<'a>>,
     /// Going forward, the slices passed on the way down to the first.
@@ -22,13 +23,13 @@ pub(crate) struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    pub(super) fn new(older: Option<Slices<'a>>, removals: Removals<'a>, seek: Seek) -> Self {
+    pub(super) fn new(older: Option<Slices<'a>>, removals: Option<Removals<'a>>, seek: Seek) -> Self {
         Self { seek, removals, older, newer: Vec::new(), slice: None, leaf: Cow::default(), unread: 0..0, ended: false }
     }
 
-    /// All of some slices, expired or not. The slices come newest first, the entries oldest first.
-    pub fn of_slices(slices: &[Slice<'a>], removals: Removals<'a>) -> Self {
-        Self { newer: slices.to_vec(), ..Self::new(None, removals, Seek::EVERYTHING) }
+    /// All of some slices, live or not. The slices come newest first, the entries oldest first.
+    pub fn of_slices(slices: &[Slice<'a>]) -> Self {
+        Self { newer: slices.to_vec(), ..Self::new(None, None, Seek::EVERYTHING) }
     }
 
     /// Where the entry returned last came from.
@@ -47,7 +48,10 @@ impl<'a> Entries<'a> {
                 continue;
             }
             let ordinal = entry.position.ordinal();
-            let kept = self.removals.nearest_kept(ordinal, self.seek.direction)?;
+            let kept = match &mut self.removals {
+                Some(removals) => removals.nearest_kept(ordinal, self.seek.direction)?,
+                None => Some(ordinal),
+            };
             if kept == Some(ordinal) {
                 self.move_to(entry.position.step(self.seek.direction));
                 return Ok(Some(entry));

@@ -9,7 +9,7 @@ use std::ops::Range;
 use zerocopy::IntoBytes;
 
 use super::Snapshot;
-use crate::entry::Direction;
+use crate::entry::{Direction, ORDINALS_MAX};
 use crate::key::{Key, Keyspace};
 use crate::{Result, TimelineId};
 
@@ -44,17 +44,15 @@ impl<'a> Removals<'a> {
     pub fn nearest_kept(&mut self, mut ordinal: u64, direction: Direction) -> Result<Option<u64>> {
         while self.contains(ordinal)? {
             let page = ordinal / PAGE_BITS;
-            let word = (ordinal % PAGE_BITS / 64 * 8) as usize;
-            let removed_together = if self.count(page)? == PAGE_BITS {
-                PAGE_BITS
-            } else if self.bits(page)?.get(word..word + 8) == Some(&[u8::MAX; 8]) {
-                64
-            } else {
-                1
-            };
+            let (first, bit) = (page * PAGE_BITS, ordinal % PAGE_BITS);
+            if self.count(page)? < PAGE_BITS
+                && let Some(kept) = nearest_clear(self.bits(page)?, bit, direction)
+            {
+                return Ok(Some(first + kept));
+            }
             let edge = match direction {
-                Direction::Forward => ordinal | (removed_together - 1),
-                Direction::Backward => ordinal & !(removed_together - 1),
+                Direction::Forward => first + (PAGE_BITS - 1),
+                Direction::Backward => first,
             };
             let Some(next) = direction.step(edge) else { return Ok(None) };
             ordinal = next;
@@ -75,7 +73,7 @@ impl<'a> Removals<'a> {
                 u64::from(bytes.iter().map(|byte| byte.count_ones()).sum::<u32>() - before)
             }
         };
-        let later_pages = first_page + 1..ordinals.end.div_ceil(PAGE_BITS);
+        let later_pages = first_page + 1..ordinals.end.min(ORDINALS_MAX).div_ceil(PAGE_BITS);
         for group in later_pages.start / GROUP_PAGES..later_pages.end.div_ceil(GROUP_PAGES) {
             let passed = later_pages.start.saturating_sub(group * GROUP_PAGES) as usize;
             let counts = self.counts(group)?.as_chunks().0.iter().skip(passed);
@@ -139,6 +137,24 @@ impl<'a> Removals<'a> {
 
     fn key(&self, keyspace: Keyspace, number: u64) -> Key {
         keyspace.key(&[self.id.as_bytes(), &number.to_be_bytes()])
+    }
+}
+
+/// The first bit of a page, from this one on, that is not set.
+fn nearest_clear(bits: &[u8], from: u64, direction: Direction) -> Option<u64> {
+    let clear = |byte: u64| (byte, !bits.get(byte as usize).copied().unwrap_or(0));
+    let (byte, own) = clear(from / 8);
+    let has_any = |(_, clear): &(u64, u8)| *clear != 0;
+    match direction {
+        Direction::Forward => {
+            let mut bytes =
+                [(byte, own & (u8::MAX << (from % 8)))].into_iter().chain((byte + 1..PAGE_BITS / 8).map(clear));
+            bytes.find(has_any).map(|(byte, clear)| byte * 8 + u64::from(clear.trailing_zeros()))
+        }
+        Direction::Backward => {
+            let mut bytes = [(byte, own & (u8::MAX >> (7 - from % 8)))].into_iter().chain((0..byte).rev().map(clear));
+            bytes.find(has_any).map(|(byte, clear)| byte * 8 + u64::from(clear.ilog2()))
+        }
     }
 }
 

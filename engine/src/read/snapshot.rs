@@ -31,7 +31,7 @@ pub(crate) struct Frozen {
 /// The store at one moment.
 ///
 /// Taking one is cheap and holding one delays no writer, but the files it reads stay on disk until it is dropped.
-#[derive(Clone)]
+/// So does the lock on the folder, even if the store is closed.
 pub struct Snapshot {
     pub(crate) version: Arc<Version>,
     pub(crate) visible: OpIndex,

@@ -148,7 +148,7 @@ impl<'a> Timeline<'a> {
             None => Some(open),
         };
         let slices = from.map(|_| self.slices);
-        Entries::new(slices, self.removals(), Seek { from: from.unwrap_or(open), direction, age, reader: None })
+        Entries::new(slices, Some(self.removals()), Seek { from: from.unwrap_or(open), direction, age, reader: None })
     }
 }
 

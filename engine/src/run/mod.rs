@@ -104,7 +104,11 @@ impl Run {
 
     pub fn cells_from(&self, start: &[u8]) -> Result<impl Iterator<Item = Result<(&[u8], Cell<'_>)>> + use<'_>> {
         let items = self.footer.cells.tree.iter_from(&self.file, start)?;
-        Ok(items.map(|item| item.and_then(|(key, value)| Ok((key, self.cell(value)?)))))
+        Ok(items.map(|item| {
+            let (key, value) = item?;
+            Keyspace::of(key).ok_or_else(|| self.file.malformed(key))?;
+            Ok((key, self.cell(value)?))
+        }))
     }
 
     pub fn slice(&self, id: TimelineId, hash: u64) -> Result<Option<RunSlice<'_>>> {

@@ -24,6 +24,7 @@ pub(crate) struct RunWriter {
     parts: PartsBuilder,
     keyspaces: [u8; 64],
     value: Vec<u8>,
+    text_bytes: u64,
 }
 
 impl RunWriter {
@@ -37,6 +38,7 @@ impl RunWriter {
             parts: PartsBuilder::default(),
             keyspaces: [0; 64],
             value: Vec::new(),
+            text_bytes: 0,
         }
     }
 
@@ -56,12 +58,16 @@ impl RunWriter {
 
     /// A slice's documents must rise, and come after all its entries.
     pub fn document(&mut self, id: DocumentId, folded: &str) -> Result<()> {
-        self.parts.push(&mut self.file, id, folded)
+        self.writing_text(|parts, file| parts.push(file, id, folded))
+    }
+
+    pub fn text_bytes(&self) -> u64 {
+        self.text_bytes
     }
 
     /// Makes a slice of the entries and documents added since the last one. Ids must rise.
     pub fn slice(&mut self, id: TimelineId, span: (Position, TimelineState), watermarks: &Watermarks) -> Result<()> {
-        let parts = self.parts.finish(&mut self.file)?;
+        let parts = self.writing_text(PartsBuilder::finish)?;
         slice::encode(span, watermarks, &parts, &mut self.entries, &mut self.file, &mut self.value)?;
         self.timelines.push(&mut self.file, id.as_bytes(), &self.value)
     }
@@ -77,6 +83,13 @@ impl RunWriter {
         self.file.append_block(footer.as_bytes())?;
         let file = MappedFile::new(&self.disk, self.file.name, self.file.finish()?);
         Ok(Run { file, segments, last_generation, footer })
+    }
+
+    fn writing_text<T>(&mut self, write: impl FnOnce(&mut PartsBuilder, &mut FileWriter) -> T) -> T {
+        let start = self.file.len();
+        let written = write(&mut self.parts, &mut self.file);
+        self.text_bytes += self.file.len() - start;
+        written
     }
 }
 

@@ -29,6 +29,7 @@ struct State {
     steps: u64,
     failing: Range<u64>,
     sync_delay: Duration,
+    is_full: bool,
 }
 
 struct NameChange {
@@ -57,6 +58,11 @@ impl SimDisk {
     /// Makes these steps fail; a write that fails is cut short. To stop the disk dead, give an open end.
     pub fn fail_steps(&self, steps: Range<u64>) {
         self.0.lock().failing = steps;
+    }
+
+    /// While it is full, writes that would make a file longer fail.
+    pub fn set_full(&self, is_full: bool) {
+        self.0.lock().is_full = is_full;
     }
 
     /// Makes each sync of a file take this long, in real time.
@@ -89,7 +95,16 @@ impl SimDisk {
 
     fn holding(names: BTreeMap<String, Inode>, random: Rng) -> Self {
         let (synced_names, changes, sync_delay) = (names.clone(), Vec::new(), Duration::ZERO);
-        Self(Arc::new(Mutex::new(State { random, names, synced_names, changes, steps: 0, failing: 0..0, sync_delay })))
+        Self(Arc::new(Mutex::new(State {
+            random,
+            names,
+            synced_names,
+            changes,
+            steps: 0,
+            failing: 0..0,
+            sync_delay,
+            is_full: false,
+        })))
     }
 
     fn step(&self) -> io::Result<MutexGuard<'_, State>> {
@@ -164,6 +179,9 @@ impl WritableFile for SimFile {
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let outcome = self.disk.step().map(drop);
         let mut state = self.disk.0.lock();
+        if state.is_full && offset as usize + bytes.len() > self.inode.lock().cached.len() {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let len = match outcome {
             Ok(()) => bytes.len(),
             Err(_) if state.steps - 1 == state.failing.start => state.random.usize(..=bytes.len()),

@@ -9,6 +9,7 @@ mod order;
 mod texts;
 mod timeline;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use foldhash::HashMap;
@@ -46,7 +47,7 @@ pub(crate) struct Tail {
 struct Index {
     keys: KeyIndex,
     timelines: HashMap<TimelineId, TailTimeline>,
-    discards: Vec<(Generation, u32)>,
+    discards: BTreeMap<Generation, u64>,
 }
 
 impl Tail {
@@ -101,7 +102,7 @@ impl Tail {
                 let bytes = index.timelines.get_mut(&timeline)?.push_text(at, key, folded)?;
                 self.longest_text.fetch_max(bytes, Ordering::Relaxed);
             }
-            Op::Discard { generation, bytes } => index.discards.push((generation, bytes)),
+            Op::Discard { generation, bytes } => *index.discards.entry(generation).or_default() += u64::from(bytes),
         }
         self.ops.push(encoded);
         Some(())
@@ -118,7 +119,7 @@ impl Tail {
                 Op::Text { timeline, .. } => {
                     index.timelines.get_mut(&timeline).and_then(|t| t.texts.as_mut()).expect("it has a text").pop();
                 }
-                Op::Discard { .. } => drop(index.discards.pop()),
+                Op::Discard { generation, bytes } => *index.discards.entry(generation).or_default() -= u64::from(bytes),
             }
         }
     }
@@ -149,8 +150,14 @@ impl Tail {
         self.longest_text.load(Ordering::Relaxed)
     }
 
-    pub fn discards(&self) -> Vec<(Generation, u32)> {
-        self.index.read().discards.clone()
+    pub fn discards(&self) -> Vec<(Generation, u64)> {
+        self.index
+            .read()
+            .discards
+            .iter()
+            .map(|(&generation, &bytes)| (generation, bytes))
+            .filter(|&(_, bytes)| bytes > 0)
+            .collect()
     }
 
     fn op(&self, at: OpIndex) -> Op<'_> {

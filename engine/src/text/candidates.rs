@@ -142,7 +142,7 @@ impl<'a> Source<'a> {
             }
         }
         let lists: Vec<_> = found.into_iter().map(|list| part.postings(list)).collect::<Result<_>>()?;
-        Ok((!lists.is_empty()).then(|| Self::Union { lists, bits: [0; _], window_end: 0 }))
+        Ok((!lists.is_empty()).then_some(Self::Union { lists, bits: [0; _], window_end: 0 }))
     }
 }
 

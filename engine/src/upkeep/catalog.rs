@@ -14,6 +14,10 @@ use crate::{Error, Result};
 pub(crate) struct Catalog {
     pub manifest: Manifest,
     pub failure: Option<Error>,
+    /// Why the last seal failed, if it did.
+    pub seal_failure: Option<String>,
+    /// The numbers of the runs that a merge found damaged. Trying them again would starve all other work.
+    pub damaged: HashSet<u64>,
     /// The numbers of the runs that are being merged.
     busy: HashSet<u64>,
     /// No longer in the manifest, but perhaps still in a snapshot.
@@ -22,7 +26,8 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub fn new(manifest: Manifest) -> Self {
-        Self { manifest, failure: None, busy: HashSet::new(), retired: Vec::new() }
+        let (failure, seal_failure, damaged, busy, retired) = Default::default();
+        Self { manifest, failure, seal_failure, damaged, busy, retired }
     }
 }
 
@@ -43,10 +48,14 @@ impl Drop for Claim<'_> {
 impl Core {
     pub(super) fn claim(&self, choose: impl FnOnce(&[RunInfo], &HashSet<u64>) -> Option<Job>) -> Option<Claim<'_>> {
         let mut catalog = self.catalog.lock();
-        let job = choose(&catalog.manifest.runs, &catalog.busy)?;
+        let job = choose(&catalog.manifest.runs, &(&catalog.busy | &catalog.damaged))?;
         let runs = catalog.manifest.runs[job.runs].to_vec();
         catalog.busy.extend(runs.iter().map(|run| run.number));
         Some(Claim { core: self, runs, erase: job.erase })
+    }
+
+    pub fn check_sealing(&self) -> Result<()> {
+        self.catalog.lock().seal_failure.clone().map_or(Ok(()), |cause| Err(Error::Stalled { cause }))
     }
 
     pub fn change_manifest(&self, change: impl FnOnce(&mut Manifest)) -> Result<()> {
@@ -62,7 +71,7 @@ impl Core {
         for (generation, bytes) in frozen.tail.discards() {
             // Records of the frozen tail itself have no run yet, and were never written to its segments.
             if let Some(run) = next.runs.iter_mut().find(|run| run.last_generation >= generation) {
-                run.discarded_bytes += u64::from(bytes);
+                run.discarded_bytes += bytes;
                 run.garbage_since = run.garbage_since.min(next.scrubbed_at);
             }
         }
@@ -106,7 +115,9 @@ impl Core {
     }
 
     /// Deleting and unmapping are slow, which is why the last reader of a file is not left to do them.
-    pub(super) fn delete_unused_files(&self) -> Result<()> {
+    ///
+    /// Says whether no retired file is left.
+    pub fn delete_unused_files(&self) -> Result<bool> {
         let unused: Vec<_> = self.catalog.lock().retired.extract_if(.., |file| Arc::strong_count(file) == 1).collect();
         let mut outcome = Ok(());
         for file in unused {
@@ -115,11 +126,11 @@ impl Core {
                 outcome = Err(error);
             }
         }
-        outcome
+        outcome.map(|()| self.catalog.lock().retired.is_empty())
     }
 
     fn install(&self, catalog: &mut Catalog, mut next: Manifest, change: impl FnOnce(&mut Version)) -> Result<()> {
-        next.clock = self.clock.now();
+        next.clock = self.clock.mark();
         next.write(&self.disk)?;
         self.change_version(|version| {
             (version.floor, version.destroyed_through) = (next.floor, next.destroyed_through);

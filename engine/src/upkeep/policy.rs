@@ -5,12 +5,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::UnixSeconds;
+use crate::log::Generation;
 use crate::manifest::RunInfo;
 
 /// Merges stop at this size of run file, which bounds their time and the memory of their filters.
 const INDEX_BYTES_MAX: u64 = 4 << 30;
 /// A run is rewritten once this part of its bytes has expired, or has been removed.
 pub(super) const GARBAGE_SHARE: u64 = 5;
+/// Less than this is not worth a seal of its own.
+const EARLY_SEAL_BYTES_MIN: u64 = 1 << 20;
 /// So many small runs in a row mean that merging has fallen behind.
 const BACKLOG_RUNS: usize = 32;
 
@@ -48,7 +51,7 @@ pub(super) fn next_job(
 ) -> Option<Job> {
     let is_free = |run: &RunInfo| !busy.contains(&run.number);
     let is_overdue = |run: &RunInfo| now >= run.garbage_since + age_max;
-    let is_wasteful = |run: &RunInfo| now >= run.reclaim_at || run.discarded_bytes * GARBAGE_SHARE >= run.total_bytes;
+    let is_wasteful = |run: &RunInfo| now >= run.reclaim_at || has_enough_discarded(run, 0);
 
     let reclaim = runs.iter().position(|run| is_free(run) && (is_overdue(run) || is_wasteful(run)));
     let tier_from = |first: usize| {
@@ -62,6 +65,20 @@ pub(super) fn next_job(
     Some(Job { erase: runs[chosen.clone()].iter().any(is_overdue), runs: chosen })
 }
 
+/// Whether removals that are not sealed yet would make runs worth rewriting.
+pub(super) fn would_waste(runs: &[RunInfo], discards: &[(Generation, u64)]) -> bool {
+    let mut pending = vec![0; runs.len() + 1];
+    for &(generation, bytes) in discards {
+        pending[runs.partition_point(|run| run.last_generation < generation)] += bytes;
+    }
+    let wasteful = runs.iter().zip(pending).filter(|(run, pending)| has_enough_discarded(run, *pending));
+    wasteful.map(|(_, pending)| pending).sum::<u64>() >= EARLY_SEAL_BYTES_MIN
+}
+
+fn has_enough_discarded(run: &RunInfo, more_bytes: u64) -> bool {
+    (run.discarded_bytes + more_bytes) * GARBAGE_SHARE >= run.total_bytes
+}
+
 pub(super) fn backlog(runs: &[RunInfo], busy: &HashSet<u64>, log_bytes: u64) -> Option<Job> {
     let count = runs.iter().rev().take_while(|run| !busy.contains(&run.number) && run.index_bytes <= log_bytes).count();
     (count >= BACKLOG_RUNS).then(|| Job { runs: runs.len() - count..runs.len(), erase: false })
@@ -70,7 +87,6 @@ pub(super) fn backlog(runs: &[RunInfo], busy: &HashSet<u64>, log_bytes: u64) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::log::Generation;
 
     fn run(number: u64, index_bytes: u64) -> RunInfo {
         RunInfo {

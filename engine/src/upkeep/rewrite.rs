@@ -1,4 +1,7 @@
 //! Writes adjacent layers out as one run, without what has expired, been removed or been overwritten.
+//!
+//! Whether something can go may depend on other layers. If they are damaged it stays, which is always safe, rather than
+//! letting their damage stop every seal.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -55,9 +58,10 @@ impl Core {
         }
         rewrite.copy_timelines(&mut writer, &mut packer, &mut forecast)?;
         let kept_garbage = tolerated.filter(|_| packer.kept_garbage());
+        let text_bytes = writer.text_bytes();
         let run = writer.finish(packer.finish()?, inputs[0].last_generation())?;
 
-        let total_bytes = run.files().map(|file| file.len).sum();
+        let total_bytes = run.files().map(|file| file.len).sum::<u64>() - text_bytes;
         let info = RunInfo {
             number: run.file.name.number(),
             last_generation: run.last_generation,
@@ -81,16 +85,16 @@ impl<'a> Rewrite<'a> {
                     forecast.add(deadline, key.len() + bytes.len() + Cell::OVERHEAD_MAX);
                     writer.cell(key, cell)?;
                 }
-                _ if self.may_be_in_older(key)? => writer.cell(key, Cell::Deleted)?,
+                _ if self.may_be_in_older(key) => writer.cell(key, Cell::Deleted)?,
                 _ => {}
             }
         }
         Ok(())
     }
 
-    fn may_be_in_older(&self, key: &[u8]) -> Result<bool> {
+    fn may_be_in_older(&self, key: &[u8]) -> bool {
         let hash = self.core.disk.store.hash(key);
-        self.older.iter().try_fold(false, |found, run| Ok(found || run.may_have(key, hash)?))
+        self.older.iter().any(|run| run.may_have(key, hash).unwrap_or(true))
     }
 
     fn measure_segments(&self, packer: &mut Packer<'_>) -> Result<()> {
@@ -136,7 +140,7 @@ impl<'a> Rewrite<'a> {
         let (mut documents, mut liveness) = (Merge::new(sources)?, self.snapshot.timeline(id)?.liveness());
         while let Some((document, texts)) = documents.next()? {
             self.check_open()?;
-            if liveness.includes(document.ordinal)? {
+            if liveness.includes(document.ordinal).unwrap_or(true) {
                 writer.document(document, texts[0])?;
             }
         }
@@ -150,10 +154,12 @@ impl<'a> Rewrite<'a> {
         slices: &[Slice<'a>],
         mut visit: impl FnMut(Layer<'a>, Entry) -> Result<()>,
     ) -> Result<()> {
-        let mut entries = Entries::of_slices(slices, Removals::new(self.snapshot, id));
+        let (mut entries, mut removals) = (Entries::of_slices(slices), Removals::new(self.snapshot, id));
         while let Some(entry) = entries.next()? {
             self.check_open()?;
-            visit(entries.slice().layer(), entry)?;
+            if !removals.contains(entry.position.ordinal()).unwrap_or(false) {
+                visit(entries.slice().layer(), entry)?;
+            }
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -16,7 +16,7 @@ const TICK: Duration = Duration::from_millis(250);
 /// A store is at rest after this many ticks without a commit.
 const REST_TICKS: u32 = 4;
 /// The pause after a failure doubles up to this.
-const RETRY_MAX: Duration = Duration::from_secs(60);
+const RETRY_MAX: Duration = Duration::from_secs(4);
 
 /// Wakes one thread.
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Threads {
             core.repeat(&core.sealer, |has_rested| {
                 // Not while the log keeps filling, which would cut every generation short.
                 if has_rested {
-                    core.index_texts()?;
+                    core.seal_if_it_pays()?;
                 }
                 // Only on a store that has been quiet since the last look: a busy one proves its own commits.
                 let unproven = core.committer.unproven();
@@ -72,7 +72,9 @@ impl Threads {
             core.repeat(&core.merger, |has_rested| {
                 let is_quiet = std::mem::replace(&mut last_commit, core.committer.latest()) == last_commit;
                 quiet_ticks = if is_quiet { REST_TICKS.min(quiet_ticks + u32::from(has_rested)) } else { 0 };
+                let merging = core.merging.lock(); // So that compacting does not take a file being deleted for gone.
                 core.delete_unused_files()?;
+                drop(merging);
                 if core.merge_due(if quiet_ticks == REST_TICKS { Activity::AtRest } else { Activity::Writing })? {
                     core.merger.ring();
                 }
@@ -104,14 +106,17 @@ impl Core {
     fn repeat(&self, bell: &Bell, mut work: impl FnMut(bool) -> Result<()>) {
         let (mut pause, mut has_rested) = (TICK, false);
         while !self.closing.load(Ordering::Relaxed) {
-            pause = match work(has_rested) {
-                Ok(()) => TICK,
-                Err(error) => {
-                    self.catalog.lock().failure = Some(error);
-                    (pause * 2).min(RETRY_MAX)
-                }
+            let Err(error) = work(has_rested) else {
+                (pause, has_rested) = (TICK, !bell.wait(TICK));
+                continue;
             };
-            has_rested = !bell.wait(pause);
+            self.catalog.lock().failure = Some(error);
+            (pause, has_rested) = ((pause * 2).min(RETRY_MAX), false);
+            // The bell does not cut this short, since failing work may ring it.
+            let retry_at = Instant::now() + pause;
+            while !self.closing.load(Ordering::Relaxed) && Instant::now() < retry_at {
+                bell.wait(TICK);
+            }
         }
     }
 }

@@ -158,7 +158,7 @@ impl Committer {
     pub fn switch(&self, spare: &mut LogFile, tail: Arc<Tail>) {
         let mut queue = self.queue.lock();
         mem::swap(queue.log.as_mut().expect("no group is being written"), spare);
-        (queue.tail, queue.open.offset, queue.unproven) = (tail, FIRST_COMMIT, false);
+        (queue.tail, queue.open.offset) = (tail, FIRST_COMMIT);
     }
 
     /// The background thread.
@@ -175,8 +175,12 @@ impl Committer {
     }
 
     pub fn stop_serving(&self) {
-        self.queue.lock().has_thread = false;
+        let mut queue = self.queue.lock();
+        queue.has_thread = false;
+        let waiting = mem::take(&mut queue.wakers);
+        drop(queue);
         self.wanted.notify_one();
+        waiting.into_iter().for_each(|(_, waker)| waker.wake());
     }
 
     /// A failure poisons the disk, which is where the waiters learn of it.
@@ -186,7 +190,7 @@ impl Committer {
         let (tail, has_ops) = (queue.tail.clone(), frame.len() > CommitHeader::BYTES);
 
         let written = MutexGuard::unlocked(queue, || {
-            let header = CommitHeader::new(self.disk.store, tail.generation, number, self.clock.now());
+            let header = CommitHeader::new(self.disk.store, tail.generation, number, self.clock.mark().time);
             log.commit(offset, header, &mut frame).map(|()| {
                 tail.publish(ops_end);
                 // A hook's panic has been reported by the panic handler; letting it unwind would strand every waiter.

@@ -5,7 +5,7 @@ use super::transaction::checked_key;
 use crate::cell::Cell;
 use crate::key::Keyspace;
 use crate::log::Op;
-use crate::{Error, Result, Scan, UnixSeconds};
+use crate::{Error, KEY_BYTES_MAX, Result, Scan, UnixSeconds};
 
 /// A schedule key is the time, big-endian so that it sorts, and then the note.
 const TIME_BYTES: usize = size_of::<u64>();
@@ -29,6 +29,8 @@ impl Transaction {
         limit: usize,
         mut handle: impl FnMut(&mut Self, &[u8]) -> Result<(), E>,
     ) -> Result<usize, E> {
+        // Taking the notes may use a quarter of the transaction. The rest is the handler's.
+        let limit = limit.min(self.bytes_max() / 4 / (TIME_BYTES + KEY_BYTES_MAX + Op::PAYLOAD_OFFSET));
         let mut due = Vec::new();
         for item in Scan::new(self, Keyspace::SCHEDULE, &[]).starting_at(self.swept()?).take(limit) {
             let (place, _) = item?;

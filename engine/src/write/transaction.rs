@@ -3,7 +3,7 @@ use std::ops::Deref;
 
 use super::Hook;
 use crate::cell::Cell;
-use crate::entry::{Entry, TimelineState};
+use crate::entry::{Entry, ORDINALS_MAX, TimelineState};
 use crate::key::Keyspace;
 use crate::log::Op;
 use crate::tail::{OpIndex, Tail};
@@ -53,6 +53,8 @@ impl Transaction {
     }
 
     /// Adds a record under a sequence of the caller's choice, which must be above all that the timeline has used.
+    ///
+    /// The store's floor does not bind it. To respect that too, choose a sequence above the [head](crate::Timeline::head).
     pub fn append_at(&mut self, timeline: TimelineId, sequence: Sequence, record: Record<'_>) -> Result<()> {
         self.append_with(timeline, record, None, |_| sequence).map(drop)
     }
@@ -126,6 +128,10 @@ impl Transaction {
         self.bytes
     }
 
+    pub(super) fn bytes_max(&self) -> usize {
+        self.bytes_max
+    }
+
     /// Keeps the writes. Returns where they start in the tail, and the hooks.
     pub(super) fn keep(mut self) -> (OpIndex, Vec<Hook>) {
         let end = self.tail().len();
@@ -149,7 +155,7 @@ impl Transaction {
             None => self.timeline(timeline)?.state(),
         };
         let sequence = choose(state);
-        if sequence < state.end.sequence() || sequence.0.max(state.end.ordinal()) == u64::MAX {
+        if sequence < state.end.sequence() || sequence.0 == u64::MAX || state.end.ordinal() >= ORDINALS_MAX {
             return Err(Error::SequenceTaken(sequence));
         }
         let resume = resumed.is_none().then_some(Op::Resume { timeline, state });

@@ -65,10 +65,17 @@ impl Core {
         self.committer.wait(number)
     }
 
+    /// Rotates a log that need not be full. The new one gets a commit at once, since that is what shows recovery that
+    /// a manifest is out of date when the old log has been wiped.
+    pub fn rotate_early(&self, writer: &mut Writer, spare: &mut LogFile) -> Result<()> {
+        self.rotate(writer, spare)?;
+        self.committer.wait(self.join(writer, OpIndex(0), Vec::new()))
+    }
+
     /// Freezes the tail and goes on in the spare log, which `spare` then replaces.
     ///
     /// If the tail frozen before is not sealed yet, the writer has outrun upkeep and must seal it first.
-    pub fn rotate(&self, writer: &mut Writer, spare: &mut LogFile) -> Result<()> {
+    fn rotate(&self, writer: &mut Writer, spare: &mut LogFile) -> Result<()> {
         self.seal_frozen(spare)?;
         let last_commit = self.committer.latest();
         self.committer.wait(last_commit)?;
@@ -92,6 +99,10 @@ impl Core {
             || u64::from(tail.len().0) * LOG_BYTES_PER_OP >= self.log_bytes
             || tail.longest_text() >= UNINDEXED_BYTES_MAX;
         if is_full {
+            // Trying again is left to the sealer, or every refused write would cost a whole seal.
+            if self.has_threads {
+                self.check_sealing()?;
+            }
             self.rotate(writer, &mut self.spare.lock())?;
         }
         Ok(())

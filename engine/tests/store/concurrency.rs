@@ -102,6 +102,21 @@ fn lingering_writes_are_synced_when_told_to_or_when_their_time_is_up() {
 }
 
 #[test]
+fn writes_resume_by_themselves_when_sealing_can_go_on() {
+    let disk = SimDisk::new(0);
+    let store = Options::default().log_bytes(0).open_on(disk.clone()).unwrap();
+    let write = || store.write(|tx| tx.append(timeline(0), Record::new(&[0; 3000])));
+    disk.set_full(true);
+    let written = std::iter::repeat_with(write).take_while(Result::is_ok).count();
+    assert!(matches!(write(), Err(Error::Stalled { .. })) && store.health().is_err());
+    disk.set_full(false);
+    while store.health().is_err() {
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!(write().unwrap(), Sequence(written as u64));
+}
+
+#[test]
 fn nothing_is_visible_announced_or_answered_before_it_is_durable() {
     let (store, disk, _clock) = new_store(0);
     let (announce, announced) = mpsc::channel();

@@ -45,6 +45,9 @@ fn damage_to_the_last_unproven_commit_is_a_torn_tail_and_is_set_aside() {
     let (store, disk) = open(&flipped(disk.files(), "0.log", 2 * BLOCK + 50)).unwrap();
     assert_eq!(store.snapshot().scan(TABLE, &[]).count(), 1);
     assert!(disk.files()["00000002.torn"].windows(5).any(|window| window == b"value"));
+    for _ in 0..20 {
+        assert_eq!(disk.after_power_cut().files()["0.log"][2 * BLOCK..3 * BLOCK], [0; BLOCK]);
+    }
     store.compact().unwrap();
     assert!(!disk.files().contains_key("00000002.torn"));
 }
@@ -82,10 +85,11 @@ fn the_newer_log_proves_all_of_the_older() {
 fn an_old_manifest_is_noticed() {
     let (store, disk) = store_with_commits(1);
     let old = disk.files()["manifest"].clone();
-    (0..2).for_each(|_| store.seal().unwrap());
-    store.close().unwrap();
-    let files = disk.files().into_iter().chain([("manifest".into(), old)]).collect();
-    assert_eq!(refusal(&files).2, Damage::StaleManifest);
+    for damage in [Damage::LostCommit, Damage::StaleManifest] {
+        store.compact().unwrap();
+        let files = disk.files().into_iter().chain([("manifest".into(), old.clone())]).collect();
+        assert_eq!(refusal(&files).2, damage);
+    }
 }
 
 #[test]
@@ -148,4 +152,25 @@ fn a_missing_shortened_or_foreign_file_is_named() {
             assert_eq!(blamed(&workload, files).as_ref(), Some(name));
         }
     }
+}
+
+#[test]
+fn a_damaged_run_stops_neither_writes_nor_the_upkeep_of_others() {
+    let (store, disk) = store_with_commits(1);
+    store.seal().unwrap();
+    store.close().unwrap();
+    let mut files = disk.files();
+    let run = files.get_mut("00000000.run").unwrap();
+    let footer = run.len() - 200;
+    run[32..footer].fill(0xff);
+
+    let (store, _disk) = open(&files).unwrap();
+    let mut failures = 0;
+    for key in 0..100 {
+        commit(&store, |tx| tx.put(TABLE, &[key, key], &[0; 1000]).and_then(|()| tx.delete(TABLE, &[key])));
+        store.seal().unwrap();
+        failures += usize::from(store.maintain().is_err());
+    }
+    let stats = store.stats();
+    assert!(failures == 1 && stats.damaged_runs == 1 && stats.runs < 12, "{failures} failures, {stats:?}");
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use relayline_engine::{Audience, Clock, Record, Sequence, Store};
+use relayline_engine::{Audience, Clock, Record, Sequence, Store, TextKey};
 
 use crate::{START, TABLE, after, commit, files_holding, new_store, options, reader, timeline};
 
@@ -76,11 +76,12 @@ fn compacting_erases_at_once_but_spares_what_a_snapshot_reads() {
     let snapshot = store.snapshot();
     commit(&store, |tx| tx.put(TABLE, b"key", b"public").and_then(|()| tx.remove(timeline(0), sequence)));
 
-    store.compact().unwrap();
+    assert!(!store.compact().unwrap());
     assert_eq!(snapshot.timeline(timeline(0)).unwrap().get(sequence).unwrap().unwrap().payload, b"record secret");
     drop(snapshot);
-    store.maintain().unwrap();
-    assert_eq!(files_holding(&disk, b" secret"), [""; 0]);
+    commit(&store, |tx| tx.put(TABLE, b"key", b"logged secret").and_then(|()| tx.delete(TABLE, b"key")));
+    assert!(store.compact().unwrap());
+    (0..20).for_each(|_| assert_eq!(files_holding(&disk.after_power_cut(), b" secret"), [""; 0]));
 }
 
 #[test]
@@ -102,4 +103,44 @@ fn a_clock_that_jumps_ahead_and_back_destroys_nothing() {
     assert_eq!((live(&store), destroy(&store)), (1, 0));
     clock.advance(2 * HOUR);
     assert_eq!((live(&store), destroy(&store)), (0, 1));
+}
+
+#[test]
+fn a_record_removed_just_before_its_deadline_leaves_no_gap() {
+    let (store, _disk, clock) = new_store(0);
+    let sequence = append_until(&store, &[7; 4000], 10);
+    store.seal().unwrap();
+    let removal = store.stage(|tx| tx.remove(timeline(0), sequence));
+    clock.advance(Duration::from_secs(10));
+    store.maintain().unwrap();
+    assert!(removal.wait().unwrap());
+    assert_eq!(store.stats().segments, 0);
+    assert!(!store.snapshot().timeline(timeline(0)).unwrap().expired_after(None, reader(1)).unwrap());
+}
+
+#[test]
+fn searchable_records_that_are_removed_or_expire_are_reclaimed_at_once() {
+    for is_removed in [true, false] {
+        let (store, _disk, clock) = new_store(32 << 20);
+        let (record, text) = (Record { deadline: after(10), ..Record::new(&[7; 1000]) }, "text ".repeat(2000));
+        for number in 0..1200 {
+            commit(&store, |tx| tx.append_searchable(timeline(0), Sequence(number), record, TextKey(number), &text));
+        }
+        store.seal().unwrap();
+        if is_removed {
+            commit(&store, |tx| tx.remove_all(timeline(0), (0..1200).map(Sequence)));
+        } else {
+            clock.advance(Duration::from_secs(10));
+        }
+        store.maintain().unwrap();
+        assert!(store.stats().sealed_bytes < 500_000, "{:?}", store.stats());
+    }
+}
+
+#[test]
+fn a_sweep_takes_no_more_notes_than_fit_its_transaction() {
+    let (store, _disk, _clock) = new_store(0);
+    (0..100).for_each(|number| commit(&store, |tx| tx.schedule(START, &[number; 255])));
+    let sweep = || store.sweep(usize::MAX, |_, _| Ok::<_, relayline_engine::Error>(())).unwrap();
+    assert_eq!(std::iter::repeat_with(sweep).take_while(|&count| count > 0).sum::<usize>(), 100);
 }

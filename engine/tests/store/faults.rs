@@ -56,19 +56,23 @@ fn recover_and_go_on(mut workload: Workload, disk: &SimDisk) {
 
 #[test]
 fn a_store_agrees_with_its_model_through_sealing_merging_and_restarts() {
-    for seed in seeds(12) {
+    for seed in seeds(26) {
         let _case = Case(seed, u64::MAX);
         let (mut workload, disk) = (Workload::new(seed), SimDisk::new(seed));
         for _ in 0..6 {
             let store = workload.options().open_on(disk.clone()).unwrap();
+            // Compacting waits for old snapshots, so this one has only sealing and merging go on around it.
             let (early, early_model) = (store.snapshot(), workload.model().clone());
+            workload.write_group(&store).unwrap();
+            store.seal().and_then(|()| store.maintain()).unwrap();
+            early_model.check(&early).unwrap();
+            drop(early);
             for step in 0..STEPS {
                 workload.step(&store).unwrap();
                 if step % 5 == 0 {
                     workload.model().check(&store.snapshot()).unwrap();
                 }
             }
-            early_model.check(&early).unwrap();
         }
     }
 }
@@ -91,7 +95,7 @@ fn a_second_power_cut_during_recovery_loses_nothing() {
 
 #[test]
 fn what_a_restart_after_a_kill_shows_survives_a_power_cut() {
-    at_every_step(seeds(1), |mut workload, disk| {
+    at_every_step(seeds(4), |mut workload, disk| {
         disk.fail_steps(0..0);
         let store = workload.options().open_on(disk.clone()).unwrap();
         workload.resume(&store.snapshot());
@@ -110,7 +114,7 @@ fn one_failed_step_is_either_harmless_or_stops_all_writing() {
         if (0..10 * STEPS).all(|_| workload.step(&store).is_ok()) {
             continue;
         }
-        if store.health().is_ok() {
+        if !matches!(store.health(), Err(Error::Poisoned { .. })) {
             harmless += 1;
             (0..10).for_each(|_| workload.step(&store).unwrap());
         } else {

@@ -80,7 +80,7 @@ fn results_equal_a_scan_through_edits_deletions_expiry_and_restarts() {
             match random.u8(..8) {
                 0..3 => store.seal().unwrap(),
                 3 => store.maintain().unwrap(),
-                4 if round > 20 => store.compact().unwrap(),
+                4 if round > 20 => _ = store.compact().unwrap(),
                 5 => {
                     disk = disk.after_power_cut();
                     store = options(&clock).open_on(disk.clone()).unwrap();

@@ -1,6 +1,6 @@
 //! Long timelines, limits and the floor.
 
-use relayline_engine::{Audience, Error, KEY_BYTES_MAX, Record, Records, Sequence, Store, TimelineId};
+use relayline_engine::{Audience, Error, KEY_BYTES_MAX, Record, Records, Sequence, Store, TimelineId, UnixSeconds};
 
 use crate::{TABLE, commit, new_store, options, reader, timeline};
 
@@ -19,7 +19,7 @@ fn in_batches(store: &Store, numbers: impl Iterator<Item = u64>, each: fn(&mut r
 
 /// Checks in the tail, after sealing, and after the dead entries are gone.
 fn in_every_form(store: &Store, check: impl Fn(relayline_engine::Timeline<'_>)) {
-    for next in [Store::seal, Store::compact, Store::maintain] {
+    for next in [Store::seal, |store: &Store| store.compact().map(drop), Store::maintain] {
         check(store.snapshot().timeline(timeline(0)).unwrap());
         next(store).unwrap();
     }
@@ -86,6 +86,7 @@ fn a_refused_call_leaves_its_transaction_usable() {
     commit(&store, |tx| {
         assert!(matches!(tx.put(TABLE, &[0; KEY_BYTES_MAX + 1], b""), Err(Error::TooLarge { what: "key", .. })));
         assert!(matches!(tx.append(timeline(0), Record::new(&[0; 8192])), Err(Error::TooLarge { .. })));
+        assert!(matches!(tx.put_until(TABLE, b"", &[0; 8192], UnixSeconds(0)), Err(Error::TooLarge { .. })));
         tx.put(TABLE, &[0; KEY_BYTES_MAX], b"")?;
         tx.append_at(timeline(0), Sequence(5), Record::new(b""))?;
         for taken in [0, 5, u64::MAX].map(Sequence) {

@@ -53,7 +53,7 @@ impl Workload {
             0..4 => self.clock.advance(Duration::from_secs(self.random.u64(1..20))),
             4..8 => store.maintain()?,
             8..10 => store.seal()?,
-            10 if self.random.bool() => store.compact()?,
+            10 if self.random.bool() => _ = store.compact()?,
             11 => self.sweep(store)?,
             _ => self.write_group(store)?,
         }
@@ -70,7 +70,7 @@ impl Workload {
     }
 
     /// A few transactions that share one commit, some of which roll back.
-    fn write_group(&mut self, store: &Store) -> Result<()> {
+    pub fn write_group(&mut self, store: &Store) -> Result<()> {
         let group: Vec<_> = (0..self.random.u8(1..4)).map(|_| store.stage(|tx| self.transaction(tx))).collect();
         for staged in group {
             if let Err(Failure::Store(error)) = staged.wait() {

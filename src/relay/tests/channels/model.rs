@@ -188,7 +188,7 @@ fn a_channel_agrees_with_its_model_through_expiry_and_power_cuts() {
                     model.retention = days(random.u64(1..8));
                     world = world.after_power_cut(model.retention);
                 }
-                1 => world.relay.store.compact().unwrap(),
+                1 => _ = world.relay.store.compact().unwrap(),
                 2 => world.relay.store.seal().unwrap(),
                 3..6 => world.clock.advance(days(random.u64(1..3))),
                 6 => {
