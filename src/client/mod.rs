@@ -24,6 +24,7 @@
 //! # }
 //! ```
 
+mod api;
 mod backoff;
 mod calls;
 mod channel;
@@ -38,6 +39,7 @@ mod remote;
 mod seal;
 mod session;
 
+pub use api::Api;
 pub use channel::{Action, Boundary, Channel, ChannelEvent, ChannelPage, Revision};
 pub use device::Device;
 pub use error::{Error, Result};

@@ -45,7 +45,7 @@ fn as_text(message: &Message, own: AccountId) -> String {
 }
 
 /// So that no line of a text can pass for the heading of another.
-fn indented(text: Option<&str>) -> String {
+pub fn indented(text: Option<&str>) -> String {
     text.into_iter().flat_map(str::lines).flat_map(|line| ["\n  ", line]).collect()
 }
 

@@ -3,6 +3,7 @@
 mod channel;
 mod devices;
 mod events;
+mod history;
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -62,6 +63,10 @@ enum Command {
     /// Make, write to and read public channels
     #[command(subcommand)]
     Channel(channel::Command),
+    /// List your channels in the history API, or print the messages of one
+    History(history::HistoryArgs),
+    /// Print the newest messages of a channel that contain a text
+    Search(history::SearchArgs),
     /// List contacts and contact requests
     Contacts,
     /// Accept a contact request without replying
@@ -130,6 +135,10 @@ pub async fn run(data: &Path, Args { relay, output, command }: Args) -> anyhow::
             let account = messenger.identity().device.account();
             Err(messenger.follow(&mut |event| events::show(event, account, output)).await.into())
         }
+        Command::History(args) => {
+            history::history(args.common.connect(relay.as_ref(), load).await?, args, output).await
+        }
+        Command::Search(args) => history::search(args.common.connect(relay.as_ref(), load).await?, args, output).await,
         Command::Channel(command) => {
             let mut messenger = connect().await?;
             let account = messenger.identity().device.account();

@@ -34,7 +34,18 @@ impl Http {
 
     pub async fn call(&mut self, method: Method, params: &Object<'_>, token: Option<&str>) -> Exchange {
         let (target, body) = method.to_http(params);
-        let mut request = Request::builder().method(method.verb).uri(target).header(HOST, &self.authority);
+        let (head, body) = self.send(method.verb, target, body, token).await?;
+        Ok(read_answer(&head, &body))
+    }
+
+    pub async fn send(
+        &mut self,
+        verb: &str,
+        target: String,
+        body: Option<Vec<u8>>,
+        token: Option<&str>,
+    ) -> io::Result<(Parts, Bytes)> {
+        let mut request = Request::builder().method(verb).uri(target).header(HOST, &self.authority);
         if body.is_some() {
             request = request.header(CONTENT_TYPE, "application/json");
         }
@@ -46,7 +57,7 @@ impl Http {
         self.sender.ready().await.map_err(io::Error::other)?;
         let (head, body) = self.sender.send_request(request).await.map_err(io::Error::other)?.into_parts();
         let body = Limited::new(body, ANSWER_BYTES_MAX).collect().await.map_err(io::Error::other)?;
-        Ok(read_answer(&head, &body.to_bytes()))
+        Ok((head, body.to_bytes()))
     }
 }
 

@@ -8,6 +8,8 @@ mod socket;
 use std::io;
 use std::time::Duration;
 
+use bytes::Bytes;
+use hyper::StatusCode;
 use tokio::net::TcpStream;
 
 pub use self::address::{Address, Transport};
@@ -66,6 +68,23 @@ impl Link {
         };
         self.connection = Some(connection);
         Ok(answer)
+    }
+
+    /// Makes one HTTP request that is no method of the protocol, on a connection of its own.
+    pub(super) async fn fetch(
+        &mut self,
+        verb: &str,
+        target: String,
+        body: Option<Vec<u8>>,
+    ) -> Result<(StatusCode, Bytes)> {
+        let exchange = async {
+            let mut http =
+                Http::open(TcpStream::connect(self.address.authority()).await?, self.address.authority()).await?;
+            http.send(verb, target, body, self.token.as_deref()).await
+        };
+        let answer = tokio::time::timeout(ANSWER_TIMEOUT, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let unanswered = |cause| Error::Unanswered { address: self.address.to_string(), cause };
+        answer.map(|(head, body)| (head.status, body)).map_err(unanswered)
     }
 
     async fn dial(&self) -> io::Result<Result<Connection>> {

@@ -33,7 +33,7 @@ impl Identity {
     }
 
     /// Finds the home relay at its address.
-    pub(super) async fn discover(&self) -> Result<Remote> {
+    pub(in crate::client) async fn discover(&self) -> Result<Remote> {
         let remote = Remote::discover(self.address.clone(), self.device.network.clone()).await?;
         if remote.descriptor.relay != self.relay {
             let (home, found) = (self.relay, remote.descriptor.relay);
