@@ -20,6 +20,8 @@ mod refusal;
 mod render;
 mod routes;
 mod store;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tidy;
 mod uploads;

@@ -64,7 +64,9 @@ impl History {
 
     /// Removes the uploads that a crash left behind. Each step of the iterator looks at one file, and blocks.
     pub fn remove_orphans<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = Result<()>> + use<'a> {
-        self.uploads.reap_all(store)
+        // Beside a store without users, files mean that the right store is missing, not that they are left over.
+        let is_in_use = store::user::any(&store.snapshot()) == Ok(true);
+        is_in_use.then(|| self.uploads.reap_all(store)).into_iter().flatten()
     }
 }
 

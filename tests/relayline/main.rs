@@ -2,4 +2,5 @@
 
 mod commands;
 mod harness;
+mod history;
 mod protocol;

@@ -4,7 +4,7 @@ use relayline_engine::{Snapshot, Transaction};
 use sha2::{Digest, Sha256};
 use zerocopy::{Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
-use super::{ACCOUNTS, LOCAL_NAMES, TOKENS, USERS, damaged, decode, get, next_id};
+use super::{ACCOUNTS, COUNTERS, LOCAL_NAMES, TOKENS, USERS, damaged, decode, get, next_id};
 use crate::history::Result;
 use crate::history::ids::{UnixMillis, UserId};
 use crate::meshline::AccountId;
@@ -61,6 +61,10 @@ pub fn with_name(snapshot: &Snapshot, name: &str) -> Result<Option<UserId>> {
 
 pub fn with_account(snapshot: &Snapshot, account: AccountId) -> Result<Option<UserId>> {
     get(snapshot, ACCOUNTS, &account.script_hash)
+}
+
+pub fn any(snapshot: &Snapshot) -> Result<bool> {
+    Ok(snapshot.get(COUNTERS, b"u")?.is_some())
 }
 
 /// In no useful order.
