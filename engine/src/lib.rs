@@ -61,5 +61,5 @@ pub use options::Options;
 pub use read::{Records, Scan, Snapshot, Timeline};
 pub use record::{Audience, Reader, Record, Sequence, TimelineId};
 pub use store::{Stats, Store};
-pub use text::{Matches, TextKey, fold};
+pub use text::{Matches, TEXT_BYTES_MAX, TextKey, fold};
 pub use write::{Staged, Transaction};

@@ -4,7 +4,7 @@ use super::OpIndex;
 use super::texts::TailTexts;
 use crate::entry::{Direction, Entry, FAN_OUT, PayloadRef, Position, Seek, Summary, TimelineState};
 use crate::text::DocumentId;
-use crate::{Record, Sequence, TextKey};
+use crate::{Record, Sequence, TEXT_BYTES_MAX, TextKey};
 
 /// One generation's records of one timeline.
 pub(super) struct TailTimeline {
@@ -58,7 +58,7 @@ impl TailTimeline {
 
     /// Attaches a text to the last record, and says how many bytes of text there are now.
     pub fn push_text(&mut self, at: OpIndex, key: TextKey, folded: &str) -> Option<usize> {
-        let ordinal = self.entries.last().filter(|_| !folded.is_empty())?.position.ordinal();
+        let ordinal = self.entries.last().filter(|_| (1..=TEXT_BYTES_MAX).contains(&folded.len()))?.position.ordinal();
         let texts = self.texts.get_or_insert_default();
         texts.push(at, DocumentId { key, ordinal }, folded);
         Some(texts.bytes())

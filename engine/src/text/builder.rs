@@ -8,9 +8,10 @@ use crate::run::KeyTreeBuilder;
 
 /// So little text is scanned about as fast as lists are looked up, and its dictionary would be many times its size.
 const UNINDEXED_BYTES_MAX: u64 = 32 << 10;
-/// A part's lists are built in memory, at about four bytes for each of text. These bound that, for ordinary text and for noise.
-const PART_BYTES_MAX: u64 = 32 << 20;
+/// A part's lists are built in memory, at about two bytes for each of text. These bound that, for ordinary text and for noise.
+const PART_BYTES_MAX: u64 = 64 << 20;
 const PART_TRIGRAMS_MAX: usize = 900_000;
+const _: () = assert!(PART_TRIGRAMS_MAX + super::TEXT_BYTES_MAX < 1 << 24);
 
 /// Writes one timeline's documents, which come in order. Nothing else may be written to the file meanwhile.
 #[derive(Default)]

@@ -11,8 +11,8 @@ use super::trigram::Trigram;
 #[derive(Default)]
 pub(super) struct Inverter {
     terms: HashMap<Trigram, Term>,
-    /// The numbers of each document's distinct terms, one document after another.
-    occurrences: Vec<u32>,
+    /// The numbers of each document's distinct terms, one document after another. This is most of the memory.
+    occurrences: Vec<[u8; 3]>,
     /// Where each document's start.
     starts: Vec<usize>,
 }
@@ -29,11 +29,12 @@ impl Inverter {
         self.terms.len()
     }
 
+    /// A part must stay below 2^24 terms.
     pub fn push(&mut self, text: &str) {
         let mut end = self.occurrences.len();
         self.starts.push(end);
         let now = self.starts.len() as u32;
-        self.occurrences.resize(end + text.len(), 0);
+        self.occurrences.resize(end + text.len(), [0; _]);
         for trigram in Trigram::all_of(text) {
             let term = match self.terms.get_mut(&trigram) {
                 Some(term) => term,
@@ -44,7 +45,8 @@ impl Inverter {
             };
             let is_first = std::mem::replace(&mut term.seen_at, now) != now;
             term.documents += u32::from(is_first);
-            self.occurrences[end] = term.number;
+            let [low, middle, high, _] = term.number.to_le_bytes();
+            self.occurrences[end] = [low, middle, high];
             end += usize::from(is_first);
         }
         self.occurrences.truncate(end);
@@ -65,7 +67,9 @@ impl Inverter {
 
         let mut lists = vec![0; bytes + ListWriter::PADDING_BYTES];
         for (age, start) in (0..).zip(self.starts.drain(..).rev()) {
-            self.occurrences.drain(start..).for_each(|term| writers[term as usize].push(age, &mut lists));
+            for [low, middle, high] in self.occurrences.drain(start..) {
+                writers[u32::from_le_bytes([low, middle, high, 0]) as usize].push(age, &mut lists);
+            }
         }
         places.sort_unstable_by_key(|(trigram, ..)| *trigram);
         places.into_iter().try_for_each(|(trigram, count, place)| write(trigram, count, &lists[place]))

@@ -2,16 +2,17 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use memchr::memmem::Finder;
 
-use super::candidates::{Candidates, Plan};
+use super::candidates::Candidates;
 use super::part::OpenPart;
+use super::plan::Plan;
 use super::{DocumentId, Part, TextKey, fold};
 use crate::disk::{BlockRef, MappedFile};
 use crate::read::{Liveness, Slice};
 use crate::tail::TailView;
 use crate::{Result, Timeline, TimelineId};
 
-/// Candidates are prefetched this far ahead.
-const AHEAD: usize = 8;
+/// Candidates are prefetched up to this far ahead.
+const AHEAD_MAX: usize = 8;
 
 /// The keys of the live records that contain a query, highest first. Made by [`Timeline::search`].
 ///
@@ -72,7 +73,7 @@ impl<'a> Matches<'a> {
     }
 
     fn advance(&mut self) -> Result<Option<TextKey>> {
-        let Some(query) = &self.query else { return Ok(None) };
+        let Some(query) = &mut self.query else { return Ok(None) };
         while let Some(index) = self.current.take().or_else(|| self.waiting.pop().map(|(_, index)| index)) {
             let source = &mut self.sources[index];
             let Some(id) = source.next(query)? else { continue };
@@ -99,7 +100,7 @@ impl Iterator for Matches<'_> {
 }
 
 impl Source<'_> {
-    fn next(&mut self, query: &Query) -> Result<Option<DocumentId>> {
+    fn next(&mut self, query: &mut Query) -> Result<Option<DocumentId>> {
         while self.found.is_empty() {
             match &mut self.rest {
                 Rest::Tail(tail, id) => {
@@ -110,9 +111,9 @@ impl Source<'_> {
                 }
                 Rest::Unopened(file, part) => {
                     let mut part = part.open(file)?;
-                    let Some(candidates) = Candidates::new(&part, &query.plan)? else { break };
-                    let candidates = candidates.starting_at(part.first_age_below(query.before)?);
-                    self.rest = Rest::Open(Box::new(PartSearch { part, candidates, ahead: VecDeque::new() }));
+                    let age = part.first_age_below(query.before)?;
+                    let Some(candidates) = Candidates::new(&part, &mut query.plan, age)? else { break };
+                    self.rest = Rest::Open(Box::new(PartSearch { part, candidates, ahead: VecDeque::new(), depth: 2 }));
                 }
                 Rest::Open(search) => return search.next(&query.finder),
                 Rest::Nothing => break,
@@ -127,22 +128,25 @@ struct PartSearch<'a> {
     candidates: Candidates<'a>,
     /// Candidates whose texts have been prefetched.
     ahead: VecDeque<(u32, BlockRef)>,
+    /// How many to prefetch. It grows with matches, since after a miss a further list may rule the others out.
+    depth: usize,
 }
 
 impl PartSearch<'_> {
     #[inline]
     fn next(&mut self, finder: &Finder<'_>) -> Result<Option<DocumentId>> {
-        let Self { part, candidates, ahead } = self;
+        let Self { part, candidates, ahead, depth } = self;
         if candidates.are_matches {
             return candidates.next().map(|age| part.id(age)).transpose();
         }
         loop {
-            for (age, text) in candidates.take(AHEAD - ahead.len()).map(|age| (age, part.locate_text(age))) {
+            for (age, text) in candidates.take(*depth - ahead.len()).map(|age| (age, part.locate_text(age))) {
                 part.file.prefetch(text.offset.get(), text.len.get());
                 ahead.push_back((age, text));
             }
             let Some((age, text)) = ahead.pop_front() else { return Ok(None) };
             if finder.find(part.file.small_block(text)?).is_some() {
+                *depth = AHEAD_MAX.min(*depth * 2);
                 return part.id(age).map(Some);
             }
             candidates.missed(part)?;

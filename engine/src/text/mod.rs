@@ -10,16 +10,21 @@ mod fold;
 mod inverter;
 mod matches;
 mod part;
+mod plan;
 mod postings;
 mod rows;
 mod trigram;
 mod varint;
+mod window;
 
 pub(crate) use builder::PartsBuilder;
 pub(crate) use fold::UNICODE_VERSION;
 pub use fold::fold;
 pub use matches::Matches;
 pub(crate) use part::Part;
+
+/// The longest text of a record, once folded.
+pub const TEXT_BYTES_MAX: usize = 4 << 20;
 
 /// What a search returns, and orders its results by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

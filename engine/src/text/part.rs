@@ -3,7 +3,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::postings::Postings;
 use super::rows::{RowTable, Rows};
-use super::{DocumentId, TextKey, UNICODE_VERSION, varint};
+use super::trigram::Trigram;
+use super::{DocumentId, TEXT_BYTES_MAX, TextKey, UNICODE_VERSION, varint};
 use crate::Result;
 use crate::disk::{BlockRef, MappedFile};
 use crate::run::KeyTree;
@@ -35,7 +36,8 @@ impl Part {
                 none => none.insert(self.open(file)?),
             };
             let text = file.small_block(part.locate_text(age))?;
-            Ok((part.id(age)?, str::from_utf8(text).map_err(|_| file.malformed(text))?))
+            let valid = str::from_utf8(text).ok().filter(|text| (1..=TEXT_BYTES_MAX).contains(&text.len()));
+            Ok((part.id(age)?, valid.ok_or_else(|| file.malformed(text))?))
         })
     }
 
@@ -93,6 +95,12 @@ impl<'a> OpenPart<'a> {
             }
         }
         Ok(low)
+    }
+
+    /// An empty list if no document has the trigram.
+    pub fn look_up(&self, trigram: Trigram) -> Result<List<'a>> {
+        let value = self.part.dictionary.get(self.file, trigram.utf8(&mut [0; _]))?;
+        value.map_or(Ok(List { count: 0, rest: &[] }), |value| self.list(value))
     }
 
     pub fn list(&self, mut value: &'a [u8]) -> Result<List<'a>> {

@@ -2,6 +2,8 @@
 //!
 //! A list holds *ages*. The last document of a part has age 0, so reading a list forwards goes from new to old.
 
+use std::ops::Range;
+
 /// How a list divides each age, and where its pieces are. The high parts come first, as one set bit each at the
 /// position that is the high part plus the entry's index. The low parts follow, packed.
 #[derive(Clone, Copy)]
@@ -53,17 +55,18 @@ impl ListWriter {
 }
 
 /// A place in a list.
+#[derive(Clone)]
 pub(super) struct Postings<'a> {
     bytes: &'a [u8],
     layout: Layout,
-    count: u32,
+    pub count: u32,
     /// Of the entry after the current one.
     index: u32,
     /// The word of high parts being read, without those already passed, and its number.
     highs: u64,
     word: usize,
     /// [`Self::END`] past the last entry.
-    pub age: u32,
+    age: u32,
 }
 
 impl<'a> Postings<'a> {
@@ -76,8 +79,8 @@ impl<'a> Postings<'a> {
         postings
     }
 
-    #[inline]
-    pub fn advance(&mut self) {
+    #[inline(always)]
+    fn advance(&mut self) {
         while self.highs == 0 && self.index < self.count {
             self.next_word();
         }
@@ -110,6 +113,18 @@ impl<'a> Postings<'a> {
             self.advance();
         }
         self.age
+    }
+
+    /// Moves on past a range of ages, reporting those that it has.
+    #[inline]
+    pub fn take(&mut self, ages: Range<u32>, mut found: impl FnMut(u32)) {
+        self.seek(ages.start);
+        let mut place = self.clone(); // A local, which can stay in registers.
+        while ages.contains(&place.age) {
+            found(place.age);
+            place.advance();
+        }
+        *self = place;
     }
 
     fn next_high(&self) -> usize {

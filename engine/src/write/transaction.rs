@@ -8,7 +8,9 @@ use crate::key::Keyspace;
 use crate::log::Op;
 use crate::tail::{OpIndex, Tail};
 use crate::text::fold;
-use crate::{Error, KEY_BYTES_MAX, Record, Result, Sequence, Snapshot, Table, TextKey, TimelineId, UnixSeconds};
+use crate::{
+    Error, KEY_BYTES_MAX, Record, Result, Sequence, Snapshot, TEXT_BYTES_MAX, Table, TextKey, TimelineId, UnixSeconds,
+};
 
 /// Writes that take effect together or not at all.
 ///
@@ -72,6 +74,9 @@ impl Transaction {
         text: &str,
     ) -> Result<()> {
         let folded = &fold(text);
+        if folded.len() > TEXT_BYTES_MAX {
+            return Err(Error::TooLarge { what: "text", max: TEXT_BYTES_MAX });
+        }
         let text = (!folded.is_empty()).then_some(Op::Text { timeline, key, folded });
         self.append_with(timeline, record, text, |_| sequence).map(drop)
     }

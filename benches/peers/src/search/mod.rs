@@ -32,9 +32,9 @@ pub struct Args {
     /// Orders the messages and draws the queries
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Leave SQLite out, which takes most of the time
+    /// Only the engine against tantivy, which takes a fraction of the time
     #[arg(long)]
-    no_sqlite: bool,
+    quick: bool,
 }
 
 trait Index {
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(args.seed);
     let messages = corpus::messages(&args.corpus, args.messages, &mut random)?;
     let classes = corpus::queries(&messages, &mut random)?;
-    let chosen = &ALL[..ALL.len() - usize::from(args.no_sqlite)];
+    let chosen = &ALL[..ALL.len() - usize::from(args.quick)];
 
     let (mut built, mut seconds) = (Vec::new(), Vec::new());
     for (_, build) in chosen {
@@ -105,6 +105,9 @@ pub fn run(args: &Args) -> Result<()> {
     let means = Vec::from_iter(columns.iter().map(|column| geometric_mean(column)));
     print_row("Geometric mean, µs", &means);
     drop(built);
+    if args.quick {
+        return Ok(());
+    }
 
     let folder = tempfile::tempdir_in(&args.folder)?;
     let served = time(&http::build(folder.path(), &messages)?, &queries)?;

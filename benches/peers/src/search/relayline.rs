@@ -47,7 +47,7 @@ pub fn among_others(folder: &Path, messages: &[String], channels: u32) -> Result
 impl Relayline {
     pub fn seal(self) -> Result<Self> {
         self.store.seal()?;
-        self.store.maintain()?;
+        leave_alone(&self.store)?;
         Ok(self)
     }
 }
