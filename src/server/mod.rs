@@ -14,6 +14,7 @@ mod accept;
 mod api;
 mod chores;
 mod http;
+mod inbound;
 mod limits;
 mod operator;
 mod query;

@@ -8,38 +8,27 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Error;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
-/// Every idle socket holds one. The library's default is 128 KiB.
-const READ_BUFFER_BYTES: usize = 4 << 10;
-const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+use super::inbound::Inbound;
+
+pub const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a peer's unwanted bytes are discarded, so that it can still read why it was turned away.
 pub const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Wire {
-    /// For reading.
-    pub stream: WebSocketStream<TcpStream>,
+    pub stream: Inbound,
     /// Whole frames. They bypass the library, whose buffer would stay as large as the largest page ever sent.
     unsent: Vec<u8>,
 }
 
 impl Wire {
     pub async fn open(upgrade: OnUpgrade, message_bytes_max: usize) -> Option<Self> {
-        let (stream, read_ahead) = {
-            let parts = upgrade.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
-            (parts.io.into_inner(), parts.read_buf.to_vec())
-        };
-        let config = WebSocketConfig::default()
-            .read_buffer_size(READ_BUFFER_BYTES)
-            .write_buffer_size(0)
-            .max_write_buffer_size(READ_BUFFER_BYTES)
-            .max_message_size(Some(message_bytes_max))
-            .max_frame_size(Some(message_bytes_max));
-        let stream = WebSocketStream::from_partially_read(stream, read_ahead, Role::Server, Some(config)).await;
+        let parts = upgrade.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
+        let stream = Inbound::new(parts.io.into_inner(), parts.read_buf.to_vec(), message_bytes_max);
         Some(Self { stream, unsent: Vec::new() })
     }
 
@@ -57,20 +46,22 @@ impl Wire {
 
     /// Writes what has been queued. `None` means that the peer is gone, or has stopped reading.
     pub async fn flush(&mut self) -> Option<()> {
+        let library = self.stream.library();
         let write = async {
-            self.stream.flush().await.ok()?; // The library may be halfway through a pong.
-            self.stream.get_mut().write_all(&std::mem::take(&mut self.unsent)).await.ok()
+            library.flush().await.ok()?; // The library may be halfway through a pong.
+            library.get_mut().write_all(&std::mem::take(&mut self.unsent)).await.ok()
         };
         timeout(WRITE_TIMEOUT, write).await.ok()?
     }
 
     pub async fn close(&mut self, code: CloseCode) {
+        let library = self.stream.library();
         let close = async {
             // If the peer closed first, the first call fails and the second sends the library's reply.
-            _ = self.stream.close(Some(CloseFrame { code, reason: "".into() })).await;
-            _ = self.stream.flush().await;
-            self.stream.get_mut().shutdown().await?;
-            tokio::io::copy(self.stream.get_mut(), &mut tokio::io::sink()).await
+            _ = library.close(Some(CloseFrame { code, reason: "".into() })).await;
+            _ = library.flush().await;
+            library.get_mut().shutdown().await?;
+            tokio::io::copy(library.get_mut(), &mut tokio::io::sink()).await
         };
         _ = timeout(LINGER, Box::pin(close)).await;
     }

@@ -1,0 +1,186 @@
+//! The messages that arrive on a WebSocket.
+//!
+//! The library's buffer stays as large as the largest frame that it has read. So after a large one, the library is
+//! replaced by a fresh one as soon as it holds no part of a message.
+
+use std::io::{self, Cursor};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::{FutureExt, SinkExt, Stream, StreamExt};
+use tokio::io::{AsyncRead, Join, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::OpCode;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+/// Every idle socket holds one. The library's default is 128 KiB.
+const READ_BUFFER_BYTES: usize = 4 << 10;
+const HEADER_BYTES_MAX: usize = 14;
+
+type Connection = Join<Watched, OwnedWriteHalf>;
+
+/// A stream of messages. It is empty only while its library is being replaced.
+pub struct Inbound(Option<WebSocketStream<Connection>>);
+
+impl Inbound {
+    pub fn new(stream: TcpStream, read_ahead: Vec<u8>, message_bytes_max: usize) -> Self {
+        let config = WebSocketConfig::default()
+            .read_buffer_size(READ_BUFFER_BYTES)
+            .write_buffer_size(0)
+            .max_write_buffer_size(READ_BUFFER_BYTES)
+            .max_message_size(Some(message_bytes_max))
+            .max_frame_size(Some(message_bytes_max));
+        let ((reader, writer), mut framing) = (stream.into_split(), Framing::default());
+        framing.follow(&read_ahead);
+        Self::over(tokio::io::join(Watched { reader, framing }, writer), read_ahead, config)
+    }
+
+    fn over(connection: Connection, read_ahead: Vec<u8>, config: WebSocketConfig) -> Self {
+        let library = WebSocketStream::from_partially_read(connection, read_ahead, Role::Server, Some(config));
+        Self(Some(library.now_or_never().expect("without a handshake there is nothing to wait for")))
+    }
+
+    pub fn library(&mut self) -> &mut WebSocketStream<Connection> {
+        self.0.as_mut().expect("the library is put back at once")
+    }
+
+    fn renew(&mut self) {
+        let Some(library) = self.0.take() else { return };
+        let (config, mut connection) = (*library.get_config(), library.into_inner());
+        connection.reader_mut().framing.was_large = false;
+        *self = Self::over(connection, Vec::new(), config);
+    }
+}
+
+impl Stream for Inbound {
+    type Item = Result<Message, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
+        let library = self.library();
+        let message = library.poll_next_unpin(context);
+        // A library that waits for input has handed out every whole message, but may still owe a pong.
+        if message.is_pending()
+            && library.get_ref().reader().framing.rests_after_large_frame()
+            && matches!(library.poll_flush_unpin(context), Poll::Ready(Ok(())))
+        {
+            self.renew();
+            return self.library().poll_next_unpin(context);
+        }
+        message
+    }
+}
+
+/// The reading half, with a note of where in its frames the library is.
+pub struct Watched {
+    reader: OwnedReadHalf,
+    framing: Framing,
+}
+
+impl AsyncRead for Watched {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let start = buffer.filled().len();
+        ready!(Pin::new(&mut self.reader).poll_read(context, buffer))?;
+        self.framing.follow(&buffer.filled()[start..]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[derive(Default)]
+struct Framing {
+    /// The start of a header whose end has yet to arrive.
+    header: Vec<u8>,
+    payload_left: u64,
+    awaits_fragment: bool,
+    was_large: bool,
+}
+
+impl Framing {
+    fn follow(&mut self, mut bytes: &[u8]) {
+        loop {
+            let skipped = self.payload_left.min(bytes.len() as u64);
+            self.payload_left -= skipped;
+            bytes = &bytes[skipped as usize..];
+
+            let known = self.header.len();
+            self.header.extend(bytes.iter().take(HEADER_BYTES_MAX - known));
+            let mut cursor = Cursor::new(&self.header);
+            // A malformed header is the library's to refuse.
+            let Ok(Some((header, length))) = FrameHeader::parse(&mut cursor) else { return };
+            bytes = &bytes[cursor.position() as usize - known..];
+            self.header.clear();
+            self.payload_left = length;
+            self.was_large |= length > READ_BUFFER_BYTES as u64;
+            if matches!(header.opcode, OpCode::Data(_)) {
+                self.awaits_fragment = !header.is_final;
+            }
+        }
+    }
+
+    fn rests_after_large_frame(&self) -> bool {
+        self.was_large && self.header.is_empty() && self.payload_left == 0 && !self.awaits_fragment
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::TcpListener;
+    use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data};
+
+    use super::*;
+
+    const LARGE: usize = 70_000;
+
+    fn frame(opcode: OpCode, is_final: bool, length: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let header = FrameHeader { opcode, is_final, mask: Some([0; 4]), ..Default::default() };
+        header.format(length as u64, &mut bytes).unwrap();
+        [bytes, vec![b'x'; length]].concat()
+    }
+
+    fn text(length: usize) -> Vec<u8> {
+        frame(OpCode::Data(Data::Text), true, length)
+    }
+
+    #[test]
+    fn only_the_end_of_a_message_is_a_rest_however_the_bytes_are_cut() {
+        let fragmented = [
+            frame(OpCode::Data(Data::Text), false, 300),
+            frame(OpCode::Control(Control::Ping), true, 0),
+            frame(OpCode::Data(Data::Continue), true, 1),
+        ];
+        let messages = [text(5), text(LARGE), text(0), fragmented.concat(), text(126)];
+        let ends = Vec::from_iter((2..=messages.len()).map(|count| messages[..count].concat().len()));
+        for step in 1..40 {
+            let (mut framing, mut position) = (Framing::default(), 0);
+            for piece in messages.concat().chunks(step) {
+                framing.follow(piece);
+                position += piece.len();
+                assert_eq!(framing.rests_after_large_frame(), ends.contains(&position), "{position} by {step}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn the_buffer_of_a_large_message_is_let_go_and_nothing_behind_it_is_lost() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let mut inbound = Inbound::new(listener.accept().await.unwrap().0, Vec::new(), 1 << 20);
+        let mut exchange = async |sent: &[u8]| -> Bytes {
+            let (written, message) = tokio::join!(client.write_all(sent), inbound.next());
+            assert!(written.is_ok() && inbound.next().now_or_never().is_none());
+            message.unwrap().unwrap().into_data()
+        };
+        assert!(!exchange(&text(9)).await.is_unique(), "a small buffer is kept");
+        assert!(exchange(&text(LARGE)).await.is_unique());
+
+        let next = text(200);
+        assert_eq!(exchange(&[&text(LARGE), &next[..50]].concat()).await.len(), LARGE);
+        assert_eq!(exchange(&next[50..]).await, [b'x'; 200][..]);
+    }
+}
