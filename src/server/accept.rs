@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::http;
 use super::limits::Limits;
+use super::wire::WRITE_TIMEOUT;
 use crate::history::History;
 use crate::meshline::{Code, Result};
 use crate::relay::{Answer, Call, Method, Relay, Reply, Session};
@@ -119,7 +120,7 @@ async fn accept(listener: &TcpListener, seats: &Arc<Semaphore>) -> (TcpStream, I
     loop {
         match listener.accept().await {
             Ok((stream, address)) => {
-                _ = stream.set_nodelay(true); // Fails only if the peer has left, which the first read will show.
+                _ = tune(&stream, WRITE_TIMEOUT); // Fails only if the peer has left, which the first read will show.
                 return (stream, address.ip(), seat);
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -128,5 +129,29 @@ async fn accept(listener: &TcpListener, seats: &Arc<Semaphore>) -> (TcpStream, I
                 sleep(ACCEPT_RETRY).await;
             }
         }
+    }
+}
+
+fn tune(stream: &TcpStream, stall_max: Duration) -> io::Result<()> {
+    // Hyper has no timeout for writing, so a client that never reads would keep its seat and its answer for ever.
+    #[cfg(target_os = "linux")]
+    rustix::net::sockopt::set_tcp_user_timeout(stream, stall_max.as_millis() as u32)?;
+    stream.set_nodelay(true)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_peer_that_never_reads_is_cut_off() {
+        let (listener, address) = bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let _peer = TcpStream::connect(address).await.unwrap();
+        let (mut stream, ..) = accept(&listener, &Arc::new(Semaphore::new(1))).await;
+        assert_eq!(rustix::net::sockopt::tcp_user_timeout(&stream), Ok(30_000));
+
+        tune(&stream, Duration::from_millis(100)).unwrap();
+        let outcome = timeout(Duration::from_mins(1), tokio::io::copy(&mut tokio::io::repeat(0), &mut stream)).await;
+        assert_eq!(outcome.unwrap().unwrap_err().kind(), io::ErrorKind::TimedOut);
     }
 }

@@ -4,6 +4,7 @@
 //! for commits and pages overlaps, which lets the writes of one socket share a sync.
 
 use std::future::{pending, ready};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -100,8 +101,13 @@ impl Socket<'_> {
     /// Runs a request, and answers it unless there is something to wait for.
     fn request(&mut self, text: &str) -> Option<(rpc::Id, Reply)> {
         let (id, request) = rpc::decode(text);
-        let reply =
-            request.and_then(|(method, params)| self.peer.admit(method, None, self.session.as_ref())?.run(&params));
+        let reply = match request {
+            Ok((method, params)) => {
+                self.peer.admit(method, None, self.session.as_ref()).and_then(|call| call.run(&params))
+            }
+            // Parsing it was work too.
+            Err(fault) => self.peer.service.limits.charge_address(self.peer.address, NonZeroU32::MIN).and(Err(fault)),
+        };
         let outcome = match reply {
             Ok(Reply::Ready(answer)) => Ok(Some(answer)),
             // The answer is queued before the loop looks at the listener, so it precedes every notification.

@@ -3,13 +3,17 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use relayline_engine::TimelineId;
 use tempfile::TempDir;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 
 use super::*;
 use crate::meshline::testing::{Device, NETWORK, Person, message};
-use crate::meshline::{Challenge, MESSAGE_BYTES_MAX, Object, Origin, Route, Timestamp};
+use crate::meshline::{
+    Challenge, ChannelDescriptor, Code, Content, MESSAGE_BYTES_MAX, MessageId, Object, Origin, Post, PostDeletion,
+    PostEdit, Rejection, Route, Timestamp,
+};
 
 fn settings(folder: &TempDir) -> Settings {
     Settings { listen: (Ipv4Addr::LOCALHOST, 0).into(), ..Settings::new(folder.path().join("data")) }
@@ -55,6 +59,10 @@ impl Rpc {
         }
     }
 
+    fn refusal(&mut self) -> Rejection {
+        Rejection::read(self.receive().unwrap().object("error").unwrap()).unwrap()
+    }
+
     fn call(&mut self, method: &str, params: Object) -> Object<'static> {
         self.send(method, params);
         self.receive().unwrap().object("result").unwrap().clone()
@@ -79,17 +87,23 @@ impl Rpc {
     }
 }
 
+/// Returns the account's only device, and the relay's time.
+fn register(server: &Server, person: &Person) -> (Device, Timestamp) {
+    let mut owner = Rpc::open(server);
+    let now = owner.prove(server, person, None);
+    let (mut device, later) = (person.device(), now + Duration::from_hours(1));
+    device.certificate = person.certify(&device.key, now, later);
+    owner.receive().unwrap();
+    owner.call("device.state.publish", person.state(0, &[&device]));
+    owner.call("account.route.publish", Route::issue(&NETWORK, &person.key, 0, server.relay_id(), now, later));
+    (device, now)
+}
+
 #[test]
 fn requests_pipelined_behind_a_login_are_all_answered_and_the_last_head_is_announced() {
     let (_folder, server) = start();
-    let (alice, mut owner, mut socket) = (Person::new(), Rpc::open(&server), Rpc::open(&server));
-    let now = owner.prove(&server, &alice, None);
-    let (mut device, later) = (alice.device(), now + Duration::from_hours(1));
-    device.certificate = alice.certify(&device.key, now, later);
-    owner.receive().unwrap();
-    owner.call("device.state.publish", alice.state(0, &[&device]));
-    owner.call("account.route.publish", Route::issue(&NETWORK, &alice.key, 0, server.relay_id(), now, later));
-
+    let (alice, mut socket) = (Person::new(), Rpc::open(&server));
+    let (device, now) = register(&server, &alice);
     socket.prove(&server, &alice, Some(&device));
     (0..200).for_each(|_| socket.send("message.send", message((&alice, &device), &alice, &[&device], now)));
     assert!(socket.receive().unwrap().object("result").unwrap().has("token"));
@@ -104,6 +118,47 @@ fn requests_pipelined_behind_a_login_are_all_answered_and_the_last_head_is_annou
 }
 
 #[test]
+fn the_edits_that_a_deletion_left_hidden_are_removed_in_the_background() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = Settings { rate_limits: false, ..settings(&folder) };
+    let mut server = Server::start(settings.clone()).unwrap();
+    let (alice, mut socket) = (Person::new(), Rpc::open(&server));
+    let (device, now) = register(&server, &alice);
+    socket.prove(&server, &alice, Some(&device));
+    socket.receive().unwrap();
+
+    let descriptor = ChannelDescriptor::new(&NETWORK, alice.id, server.relay_id(), "news", now);
+    let (id, key, texts) = (descriptor.channel, &device.key, ["even", "odd"].map(Content::plain));
+    let mut requests = vec![
+        ("channel.create", descriptor.issue(&NETWORK, key)),
+        ("channel.post", Post::issue(&NETWORK, key, (id, MessageId([0; 16])), Content::plain("first"))),
+    ];
+    let edits = texts.map(|text| ("channel.post.edit", PostEdit::issue(&NETWORK, key, (id, 1), text)));
+    requests.extend(edits.into_iter().cycle().take(2100));
+    requests.push(("channel.post.delete", PostDeletion::issue(&NETWORK, key, (id, 1), None)));
+    for batch in requests.chunks(50) {
+        batch.iter().for_each(|(method, params)| socket.send(method, params.clone()));
+        assert!(batch.iter().all(|_| socket.receive().unwrap().has("result")));
+    }
+    drop(socket);
+
+    // The store can be looked at only between runs, and each run takes up what the last one left.
+    for _ in 0..100 {
+        thread::sleep(Duration::from_millis(100));
+        server.shutdown().unwrap();
+        let store = crate::relay::open_store(&settings.data).unwrap();
+        let events = TimelineId::new(1, id.0);
+        let kept = Vec::from_iter(store.snapshot().timeline(events).unwrap().after(None).map(|it| it.unwrap().0.0));
+        store.close().unwrap();
+        if kept == [0, 2102] {
+            return;
+        }
+        server = Server::start(settings.clone()).unwrap();
+    }
+    panic!("the edits are still stored");
+}
+
+#[test]
 fn a_flood_is_told_when_to_return() {
     let (_folder, server) = start();
     let body = Object::new().with("account", Person::new().id).to_canonical();
@@ -111,6 +166,39 @@ fn a_flood_is_told_when_to_return() {
     assert!(responses.by_ref().take(200).all(|response| response.starts_with("HTTP/1.1 200")));
     let refusal = responses.find(|response| response.starts_with("HTTP/1.1 429")).unwrap();
     assert!(refusal.contains("retry-after: 1\r\n") && refusal.contains(r#""data":{"retry_after":1}"#), "{refusal}");
+}
+
+#[test]
+fn malformed_messages_count_against_the_address() {
+    let (_folder, server) = start();
+    let mut socket = Rpc::open(&server);
+    let mut codes = (0..50_000).map(|_| {
+        socket.0.send("{".into()).unwrap();
+        socket.refusal().code
+    });
+    assert!(codes.by_ref().take(900).all(|code| code == Code::ParseError));
+    assert!(codes.any(|code| code == Code::RateLimited));
+}
+
+#[test]
+fn an_account_has_one_allowance_for_all_its_connections() {
+    let (_folder, server) = start();
+    let log_in = |person| {
+        let mut socket = Rpc::open(&server);
+        socket.prove(&server, person, None);
+        socket.receive().unwrap();
+        socket
+    };
+    let (alice, bob) = (Person::new(), Person::new());
+    let (mut sockets, mut other) = ([log_in(&alice), log_in(&alice)], log_in(&bob));
+    let publish = |socket: &mut Rpc| {
+        socket.send("device.state.publish", Object::new());
+        socket.refusal()
+    };
+    // With an allowance each, the two would use up that of their address first.
+    let refusal = (0..5000).map(|turn| publish(&mut sockets[turn % 2])).find(|it| it.code != Code::BadRequest).unwrap();
+    assert_eq!((&*refusal.message, refusal.retry_after()), ("too many requests from this account", Some(1)));
+    assert_eq!(publish(&mut other).code, Code::BadRequest);
 }
 
 #[test]
