@@ -34,6 +34,7 @@ fn as_text(message: &Message, own: AccountId) -> String {
     let peer = if message.from == own { format!("to {}", message.to) } else { format!("from {}", message.from) };
     let label = match message.kind {
         MessageKind::Direct => "",
+        MessageKind::Consent if message.from == own => " (you agree to be a contact)",
         MessageKind::Consent => " (agrees to be a contact)",
         MessageKind::Request => " (contact request; a reply accepts)",
     };

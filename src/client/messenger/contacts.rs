@@ -13,9 +13,14 @@ use crate::meshline::{AccountId, Code, DeviceState, Json, Network, Object, Rejec
 
 /// Bounds what strangers can make the book hold.
 const REQUESTS_MAX: usize = 1000;
-const GRANT_BYTES_MAX: usize = 4 << 10;
+const CREDENTIAL_BYTES_MAX: usize = 4 << 10;
 /// Keeps the file within the depth that JSON may have.
-const GRANT_HEIGHT_MAX: usize = 8;
+const CREDENTIAL_HEIGHT_MAX: usize = 8;
+
+/// Whether a grant or an invitation, which somebody else has written, may go into the book.
+pub(super) fn is_keepable(credential: &Document) -> bool {
+    credential.to_canonical().len() <= CREDENTIAL_BYTES_MAX && credential.height() <= CREDENTIAL_HEIGHT_MAX
+}
 
 /// How far two accounts have agreed to be contacts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +68,7 @@ impl Contact {
 
     /// Takes a grant that has been verified against `issuer`: merges it into an equal one, or keeps the longer.
     pub fn adopt(&mut self, grant: &Document, issuer: &DeviceState, network: &Network, now: Timestamp) -> Result<()> {
-        if grant.to_canonical().len() > GRANT_BYTES_MAX || grant.height() > GRANT_HEIGHT_MAX {
+        if !is_keepable(grant) {
             return Err(Code::RequestTooLarge.because("its grant is too large to keep"));
         }
         let body = |grant| network.signing_input(grant, &["signatures"]);

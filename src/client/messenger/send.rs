@@ -1,6 +1,6 @@
 //! Writing to other accounts, and becoming their contact on the way.
 
-use super::contacts::{Book, Relation};
+use super::contacts::{Book, Relation, is_keepable};
 use super::content::{self, NOTE_BYTES_MAX};
 use super::folder::Locked;
 use super::{MessageKind, Messenger, Recipient};
@@ -78,6 +78,9 @@ impl Messenger {
         }
         let contact = book.get(account);
         let offered = if let Recipient::Invited(invitation) = to { Some(invitation.document.clone()) } else { None };
+        if !offered.iter().all(is_keepable) {
+            return Err(Error::unable("the invitation is too large to keep; ask them for another"));
+        }
         // Best first. A grant dies with the devices that signed it, and an invitation or an open profile then helps.
         let credentials = [contact.grant.clone(), offered.clone().or(contact.invitation)].into_iter().flatten();
         let mut first_refusal = None;

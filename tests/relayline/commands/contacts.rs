@@ -1,5 +1,7 @@
 //! From strangers to contacts.
 
+use relayline::meshline::base64url;
+
 use crate::harness::*;
 
 fn status(terminal: &Terminal) -> String {
@@ -37,6 +39,7 @@ fn a_public_account_needs_no_invitation_until_it_closes() {
     let bob = Terminal::init(&relay, "bob", &["--public", "--nickname", "Bob"]);
     let (alice, carol) = (Terminal::init(&relay, "alice", &[]), Terminal::init(&relay, "carol", &[]));
     alice.send(&bob, "found you");
+    assert!(alice.run(&["sync"]).ends_with("(you agree to be a contact)\n  found you"));
     assert!(bob.run(&["sync"]).ends_with("(contact request; a reply accepts)\n  found you"));
     bob.run(&["profile"]);
     carol.fails(&["send", &bob.account, "me too"], "ask them for an invitation");
@@ -80,4 +83,14 @@ fn a_stranger_gets_no_further_than_an_honest_request() {
     submit(consent);
     stranger.send(&target, "still unaccepted");
     assert_eq!(bob.unread(), ["honest", "<skipped>"]);
+}
+
+#[test]
+fn an_invitation_that_nests_deeper_than_the_contacts_file_can_is_refused() {
+    let relay = Relay::start();
+    let (alice, inviter) = (Terminal::init(&relay, "alice", &[]), relay.site(Transport::Http).private_user(1));
+    let deep = (1..14).fold(Json::from(0), |inner, _| Json::Array(vec![inner]));
+    let invitation = inviter.device().sign(inviter.device().invite(from_now(DAY)).with("x", deep));
+    alice.fails(&["send", &format!("invite_{}", base64url::encode(invitation.to_canonical())), "hi"], "too large");
+    assert_eq!(alice.run(&["contacts"]), "");
 }
