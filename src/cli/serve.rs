@@ -23,10 +23,10 @@ pub struct Args {
     #[arg(long, value_name = "URL", value_parser = explained::<PublicUrl>)]
     public_url: Option<PublicUrl>,
     /// How long new messages are kept, such as 90s, 12h or 30d
-    #[arg(long, value_name = "DURATION", default_value_t = Settings::MESSAGE_RETENTION.into())]
+    #[arg(long, value_name = "DURATION", default_value = "30d")]
     message_retention: humantime::Duration,
     /// How long new posts and other events of channels are kept
-    #[arg(long, value_name = "DURATION", default_value_t = Settings::CHANNEL_RETENTION.into())]
+    #[arg(long, value_name = "DURATION", default_value = "365d")]
     channel_retention: humantime::Duration,
     /// How many channels one WebSocket may subscribe to
     #[arg(long, value_name = "N", default_value_t = Settings::SUBSCRIPTIONS_MAX)]
@@ -70,4 +70,20 @@ pub fn run(data: PathBuf, args: Args) -> anyhow::Result<()> {
         tracing::info!("stopping");
         Ok(server.shutdown()?)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    /// They are spelled out, because `--help` would show 365 days as months, days, hours, minutes and seconds.
+    #[test]
+    fn the_default_retentions_are_the_librarys() {
+        let args =
+            Args::from_arg_matches(&Args::augment_args(Command::new("serve")).get_matches_from(["serve"])).unwrap();
+        assert_eq!(*args.message_retention, Settings::MESSAGE_RETENTION);
+        assert_eq!(*args.channel_retention, Settings::CHANNEL_RETENTION);
+    }
 }
