@@ -64,7 +64,7 @@ impl ChannelName {
 pub struct Reading<'a> {
     pub(super) snapshot: Snapshot,
     pub(super) request: &'a Request,
-    drifted: RefCell<Vec<ChannelId>>,
+    drifted: RefCell<Vec<Channel>>,
 }
 
 impl<'a> Reading<'a> {
@@ -75,18 +75,14 @@ impl<'a> Reading<'a> {
         let answer = read(&reading)?;
         // A version that has been shown must not fall if the clock is set back. Without a disk, reads still go on.
         for channels in reading.drifted.into_inner().chunks(1000) {
-            _ = store.write(|tx| {
-                channels.iter().try_for_each(|&id| Channel::find(tx, id)?.map_or(Ok(()), |channel| channel.save(tx)))
-            });
+            _ = store.write(|tx| channels.iter().try_for_each(|channel| channel.save_as_shown(tx)));
         }
         Ok(answer)
     }
 
     pub(super) fn seat_in(&self, channel: ChannelId) -> Result<Option<Seat>> {
         let seat = Seat::find(&self.snapshot, channel, self.request.caller.user)?;
-        if seat.as_ref().is_some_and(|seat| seat.channel.has_drifted) {
-            self.drifted.borrow_mut().push(channel);
-        }
+        self.drifted.borrow_mut().extend(seat.as_ref().map(|seat| seat.channel).filter(|channel| channel.has_drifted));
         Ok(seat)
     }
 

@@ -111,6 +111,16 @@ impl Channel {
         Ok(tx.put(CHANNELS, self.id.as_bytes(), self.row.as_bytes())?)
     }
 
+    /// Stores a step that a reader has derived and shown. If this transaction's clock does not lead to the same step,
+    /// the version goes past it, so that its number is never given to another change.
+    pub fn save_as_shown(&self, tx: &mut Transaction) -> Result<()> {
+        let Some(mut current) = Self::find(tx, self.id)? else { return Ok(()) };
+        if current.row.horizon < self.version() {
+            current.skip_to(current.version().max(self.version()).plus(1));
+        }
+        current.save(tx)
+    }
+
     /// Leaves the members and messages to be purged.
     pub fn delete(self, tx: &mut Transaction) -> Result<()> {
         self.forget_details(tx)?;

@@ -78,3 +78,20 @@ fn an_expired_or_taken_down_post_leaves_the_disk() {
     world.clock.advance(10 * SECOND);
     assert!(!world.disk_holds("fleeting") && !world.disk_holds("unlawful"));
 }
+
+#[test]
+fn a_version_that_was_shown_under_another_clock_is_never_certified() {
+    let world = World::new();
+    let [reader] = &world.users();
+    let channel = &world.host(&[reader]);
+    world.post(1, "expiring", SECOND);
+    world.clock.set_wall(START + SECOND);
+    let (_, request) = world.request(reader, &format!("GET {channel}/read")).unwrap();
+    let shown = Reading::run(&world.store, &request, |reading| {
+        world.clock.set_wall(START);
+        crate::history::channels::read_state(reading)
+    });
+    let shown = &parse(&shown.unwrap())["history_version"];
+    world.post(2, "unseen", days(1));
+    assert_eq!(world.get(reader, &format!("{channel}/changes?since={shown}"))["complete"], false);
+}
