@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use relayline_engine::{Store, Transaction, UnixSeconds};
+use relayline_engine::{Snapshot, Store, Transaction, UnixSeconds};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::call::Change;
-use super::ids::{ChannelId, FileId};
+use super::ids::{ChannelId, FileId, UserId};
 use super::store::{self, Draft, Listing, Member, Messages, Window};
 use super::{History, Result};
 
 const UNATTACHED_LIFETIME: Duration = Duration::from_hours(24);
+const DAMAGE_RETRY_PERIOD: Duration = Duration::from_hours(1);
 const CHORES_PER_COMMIT: usize = 64;
 /// Other writes wait for one batch, so it should take about a millisecond. With ten files to each message, it still
 /// stays far below the size limit of a transaction.
@@ -27,12 +28,18 @@ impl Chore {
     const DROP_UNATTACHED: u8 = 65;
 
     pub fn schedule(self, tx: &mut Transaction) -> Result<()> {
-        let (due, note) = match self {
+        let due = match self {
             // Not "now": after a long downtime, the schedule's clock is behind the time of day.
-            Self::Purge(channel) => (UnixSeconds(0), [&[Self::PURGE], channel.as_bytes()].concat()),
-            Self::DropUnattached(file) => {
-                (tx.now() + UNATTACHED_LIFETIME, [&[Self::DROP_UNATTACHED], file.as_bytes()].concat())
-            }
+            Self::Purge(_) => UnixSeconds(0),
+            Self::DropUnattached(_) => tx.now() + UNATTACHED_LIFETIME,
+        };
+        self.schedule_at(tx, due)
+    }
+
+    fn schedule_at(self, tx: &mut Transaction, due: UnixSeconds) -> Result<()> {
+        let note = match self {
+            Self::Purge(channel) => [&[Self::PURGE], channel.as_bytes()].concat(),
+            Self::DropUnattached(file) => [&[Self::DROP_UNATTACHED], file.as_bytes()].concat(),
         };
         Ok(tx.schedule(due, &note)?)
     }
@@ -54,8 +61,8 @@ impl History {
             let mut change = Change { tx, history: self };
             match Chore::decode(note).ok_or_else(|| store::damaged("scheduled note"))? {
                 Chore::DropUnattached(file) => change.remove_file_if(file, |file| !file.was_attached()),
-                Chore::Purge(channel) if !std::mem::replace(&mut has_purged, true) && change.purge(channel)? => Ok(()),
-                unfinished => unfinished.schedule(change.tx),
+                Chore::Purge(channel) if !std::mem::replace(&mut has_purged, true) => change.purge(channel),
+                waiting => waiting.schedule(change.tx),
             }
         });
         self.uploads.reap(store)?;
@@ -70,20 +77,38 @@ impl History {
     }
 }
 
-impl Change<'_> {
-    /// Erases a batch of a deleted channel's members and messages, and says whether that was all.
-    fn purge(&mut self, channel: ChannelId) -> Result<bool> {
-        let members = Member::all(self.tx, channel).take(PURGE_BATCH).collect::<Result<Vec<_>>>()?;
-        members.iter().try_for_each(|&(user, _)| Member::erase(self.tx, channel, user))?;
+/// Some of what a deleted channel has left behind.
+struct Remains {
+    members: Vec<UserId>,
+    drafts: Vec<Draft>,
+    is_all: bool,
+}
 
+impl Remains {
+    fn find(snapshot: &Snapshot, channel: ChannelId) -> Result<Self> {
+        let members = Member::all(snapshot, channel).take(PURGE_BATCH).map(|member| Ok(member?.0));
+        let members = members.collect::<Result<Vec<_>>>()?;
         // The oldest first, so that the engine skips what is gone as one stretch.
         let oldest =
-            Messages::of(self.tx, channel)?.window(Listing::WithDeleted, Window::After(0.into()), PURGE_BATCH)?;
+            Messages::of(snapshot, channel)?.window(Listing::WithDeleted, Window::After(0.into()), PURGE_BATCH)?;
         let drafts =
-            oldest.states.iter().filter_map(|state| Draft::load(self.tx, channel, state.header.id).transpose());
-        let (drafts, is_last) = (drafts.collect::<Result<Vec<_>>>()?, !oldest.has_after);
+            oldest.states.iter().filter_map(|state| Draft::load(snapshot, channel, state.header.id).transpose());
+        let is_all = !oldest.has_after && members.len() < PURGE_BATCH;
+        Ok(Self { members, drafts: drafts.collect::<Result<_>>()?, is_all })
+    }
+}
+
+impl Change<'_> {
+    /// Erases a batch of a deleted channel's members and messages, and schedules the rest.
+    fn purge(&mut self, channel: ChannelId) -> Result<()> {
+        let Ok(Remains { members, drafts, is_all }) = Remains::find(self.tx, channel) else {
+            // The damage has been logged. It must not hold up the chores behind this one.
+            let due = self.tx.now() + DAMAGE_RETRY_PERIOD;
+            return Chore::Purge(channel).schedule_at(self.tx, due);
+        };
+        members.into_iter().try_for_each(|user| Member::erase(self.tx, channel, user))?;
         drafts.iter().try_for_each(|draft| self.detach_all(&draft.message))?;
         store::erase(self.tx, &drafts)?;
-        Ok(is_last && members.len() < PURGE_BATCH)
+        if is_all { Ok(()) } else { Chore::Purge(channel).schedule(self.tx) }
     }
 }

@@ -162,3 +162,50 @@ fn after_a_restore_nothing_is_reused_and_the_lost_interval_is_never_certified() 
     assert_eq!((new, &world.send(owner, new, "first")["revision"]), (&format!("/channels/{FLOOR}"), &json!(1)));
     assert_eq!(add_user(&world.store, "later").unwrap().id, FLOOR.into());
 }
+
+#[test]
+fn a_damaged_channel_does_not_keep_others_from_being_purged() {
+    const LOCATIONS: relayline_engine::Table = relayline_engine::Table(74);
+    let world = World::new();
+    let [owner] = &world.users();
+    let (damaged, sound) = (&world.group(&[owner]), &world.group(&[owner]));
+    let key = &world.send(owner, damaged, "stubborn")["id"].as_u64().unwrap().to_be_bytes();
+    world.send(owner, sound, "needle");
+    let location = world.store.snapshot().get(LOCATIONS, key).unwrap().unwrap().to_vec();
+    world.store.write(|tx| tx.put(LOCATIONS, key, b"?")).unwrap();
+    for group in [damaged, sound] {
+        world.call(owner, &format!("DELETE {group}"), NOTHING).unwrap();
+    }
+    world.tidy();
+    assert!(world.disk_holds("stubborn") && !world.disk_holds("needle"));
+
+    world.store.write(|tx| tx.put(LOCATIONS, key, &location)).unwrap();
+    world.clock.advance(days(1));
+    world.tidy();
+    assert!(!world.disk_holds("stubborn"));
+}
+
+#[test]
+fn a_full_group_takes_no_new_member_until_one_leaves() {
+    use crate::history::store::{Channel, Member, Role};
+    let world = World::new();
+    let [owner, member, latecomer] = &world.users();
+    let group = &world.group(&[owner]);
+    for crowd in Vec::from_iter(100..100 + 9_998_u64).chunks(500) {
+        let seat_all = |tx: &mut relayline_engine::Transaction| {
+            let mut channel = Channel::find(tx, 1.into())?.unwrap();
+            crowd.iter().try_for_each(|&user| Member::add(tx, &mut channel, user.into(), Role::Member).map(drop))
+        };
+        world.store.write(seat_all).unwrap();
+    }
+    let appoint = |user, role| world.appoint(owner, group, user, role);
+    assert_eq!(appoint(member, "member"), Ok(()));
+    assert_eq!([appoint(latecomer, "member"), appoint(latecomer, "owner")], [Err(Code::CONFLICT); 2]);
+    assert_eq!(appoint(member, "moderator"), Ok(()));
+    world.expel(member, group, member).unwrap();
+    assert_eq!(appoint(latecomer, "member"), Ok(()));
+
+    world.call(owner, &format!("DELETE {group}"), NOTHING).unwrap();
+    world.tidy();
+    assert_eq!(Member::all(&world.store.snapshot(), 1.into()).count(), 0);
+}
