@@ -78,38 +78,45 @@ fn check_size(history: &History, size: u64) -> Result<()> {
     }
 }
 
-/// A file on its way out. It yields verified blocks, and waits for the disk to do so.
+/// A file on its way out. Its methods wait for the disk.
 pub struct Download {
     /// The name that it was uploaded with.
     pub name: String,
     /// In bytes.
     pub size: u64,
     uploads: Arc<Uploads>,
-    id: FileId,
+    request: Request,
     blocks_read: u64,
 }
 
 impl Download {
     /// The file of the request's path, if the caller may have it.
-    pub fn open(history: &History, reading: &Reading) -> Result<Self> {
-        let (snapshot, id, user) = (&reading.snapshot, reading.request.path.file, reading.request.caller.user);
-        let file = StoredFile::find(snapshot, id)?.ok_or_else(|| Refusal::no_such("file"))?;
-        let is_member = |channel| Ok(Member::find(snapshot, channel, user)?.is_some());
-        if file.uploader != user && !file::is_shown(snapshot, id, is_member)? {
-            return Err(Refusal::no_such("file"));
+    pub fn open(history: &History, store: &Store, request: Request) -> Result<Self> {
+        let FileInfo { name, size, .. } =
+            Reading::run(store, &request, |reading| permitted(reading)?.info(&reading.snapshot))?;
+        Ok(Self { name, size, uploads: history.uploads.clone(), request, blocks_read: 0 })
+    }
+
+    /// The next verified block. The client sets the pace, so each one needs the permission anew.
+    pub fn next_block(&mut self, store: &Store) -> Result<Option<Vec<u8>>> {
+        let left = self.size.saturating_sub(self.blocks_read * BLOCK_BYTES as u64);
+        if left == 0 {
+            return Ok(None);
         }
-        let FileInfo { name, size, .. } = file.info(snapshot)?;
-        Ok(Self { name, size, uploads: history.uploads.clone(), id, blocks_read: 0 })
+        Reading::run(store, &self.request, permitted)?;
+        let block =
+            self.uploads.read(self.request.path.file, self.blocks_read, left.min(BLOCK_BYTES as u64) as usize)?;
+        self.blocks_read += 1;
+        Ok(Some(block))
     }
 }
 
-impl Iterator for Download {
-    type Item = Result<Vec<u8>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let left = self.size.checked_sub(self.blocks_read * BLOCK_BYTES as u64).filter(|&left| left > 0)?;
-        self.blocks_read += 1;
-        Some(self.uploads.read(self.id, self.blocks_read - 1, left.min(BLOCK_BYTES as u64) as usize))
+fn permitted(reading: &Reading) -> Result<StoredFile> {
+    let (snapshot, id, user) = (&reading.snapshot, reading.request.path.file, reading.request.caller.user);
+    let is_member = |channel| Ok(Member::find(snapshot, channel, user)?.is_some());
+    match StoredFile::find(snapshot, id)? {
+        Some(file) if file.uploader == user || file::is_shown(snapshot, id, is_member)? => Ok(file),
+        _ => Err(Refusal::no_such("file")),
     }
 }
 

@@ -21,13 +21,15 @@ impl World {
         parse(&answer)["file"]["id"].as_str().unwrap().into()
     }
 
+    fn begin_download(&self, caller: &Caller, file: &str) -> Result<Download> {
+        Download::open(&self.history, &self.store, self.request(caller, &format!("GET /files/{file}"))?.1)
+    }
+
     fn download(&self, caller: &Caller, file: &str) -> Result<Vec<u8>, Code> {
-        let (_, request) = self.request(caller, &format!("GET /files/{file}")).unwrap();
-        let download = Reading::run(&self.store, &request, |reading| Download::open(&self.history, reading));
-        download
-            .and_then(Iterator::collect::<Result<Vec<_>>>)
-            .map(|blocks| blocks.concat())
-            .map_err(|refusal| refusal.code)
+        let blocks = self.begin_download(caller, file).and_then(|mut download| {
+            std::iter::from_fn(|| download.next_block(&self.store).transpose()).collect::<Result<Vec<_>>>()
+        });
+        blocks.map(|blocks| blocks.concat()).map_err(|refusal| refusal.code)
     }
 
     fn uploads(&self) -> Vec<PathBuf> {
@@ -127,4 +129,21 @@ fn a_start_without_the_store_leaves_the_uploads_alone() {
     let world = World::on(SimDisk::new(1), world.clock, world.folder);
     world.history.remove_orphans(&world.store).for_each(Result::unwrap);
     assert_eq!(world.uploads().len(), 1);
+}
+
+#[test]
+fn a_download_ends_with_the_membership_the_token_or_the_message() {
+    let world = World::new();
+    let [owner, expelled, revoked] = &world.users();
+    let (group, file) = (&world.group(&[owner, expelled, revoked]), &world.upload(owner, &noise(2 * BLOCK_BYTES)));
+    let message = world.try_send(owner, group, json!({"attachments": [file]})).unwrap();
+    let after = |caller, interruption: &dyn Fn()| {
+        let mut download = world.begin_download(caller, file).unwrap();
+        assert!(download.next_block(&world.store).unwrap().is_some());
+        interruption();
+        download.next_block(&world.store).map(drop).map_err(|refusal| refusal.code)
+    };
+    assert_eq!(after(expelled, &|| world.expel(owner, group, expelled).unwrap()), Err(Code::NOT_FOUND));
+    assert_eq!(after(revoked, &|| drop(revoke_user(&world.store, "user 2").unwrap())), Err(Code::UNAUTHORIZED));
+    assert_eq!(after(owner, &|| drop(world.change(owner, "DELETE #", &message, NOTHING))), Err(Code::NOT_FOUND));
 }

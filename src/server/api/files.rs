@@ -16,7 +16,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::timeout;
 
 use super::{Response, blocking, header, set};
-use crate::history::{Code, Download, Reading, Request, Result, Upload};
+use crate::history::{Code, Download, Request, Result, Upload};
 use crate::server::accept::Service;
 
 /// For each block, so that a large file may take long but a trickle may not.
@@ -47,9 +47,8 @@ async fn receive_block(upload: &mut Upload, body: &mut Incoming) -> Result<bool>
 /// Damage in the first block is an error answer. Later, all that can be done is to hang up short of the length.
 pub async fn download(service: &Arc<Service>, request: Request) -> Result<Response> {
     let open = move |service: &Service| {
-        let mut download =
-            Reading::run(service.relay.store(), &request, |reading| Download::open(&service.history, reading))?;
-        Ok((download.next().transpose()?, download))
+        let mut download = Download::open(&service.history, service.relay.store(), request)?;
+        Ok((download.next_block(service.relay.store())?, download))
     };
     let (first, download) = blocking(service, open).await?;
     let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&download.name, ESCAPED_IN_NAME));
@@ -57,7 +56,8 @@ pub async fn download(service: &Arc<Service>, request: Request) -> Result<Respon
 
     let rest = stream::try_unfold(download, move |mut download| {
         let service = service.clone();
-        async move { blocking(&service, |_| Ok(download.next().transpose()?.map(|block| (block, download)))).await }
+        let next = |service: &Service| Ok(download.next_block(service.relay.store())?.map(|block| (block, download)));
+        async move { blocking(&service, next).await }
     });
     let frames = stream::iter(first.map(Ok)).chain(rest).map_ok(|block| Frame::data(Bytes::from(block)));
     let mut response = Response::new(Either::Right(StreamBody::new(frames).boxed_unsync()));
