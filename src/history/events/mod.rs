@@ -58,12 +58,13 @@ impl Event {
     }
 
     fn weight(&self) -> usize {
-        let frame = match self {
+        let bytes = match self {
             Self::ToChannel(_, frame) | Self::ToUser(_, frame) | Self::Dissolved(_, frame) => frame.len(),
             Self::Joined(.., frame) | Self::Left(.., frame) => frame.len(),
-            Self::Listening { .. } | Self::Overrun | Self::Stop => 0,
+            Self::Listening { channels, .. } => size_of_val(&channels[..]),
+            Self::Overrun | Self::Stop => 0,
         };
-        OVERHEAD_BYTES + frame
+        OVERHEAD_BYTES + bytes
     }
 }
 

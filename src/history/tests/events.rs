@@ -1,4 +1,6 @@
 use super::*;
+use crate::history::call::Change;
+use crate::history::events::Event;
 
 impl World {
     fn listen(&self, caller: &Caller) -> Listener {
@@ -67,4 +69,28 @@ fn a_listener_is_dismissed_when_slow_revoked_or_one_too_many() {
     world.send(user, group, "queued");
     revoke_user(&world.store, "user 0").unwrap();
     assert_eq!(world.heard(&quick), Err(Dismissal::Unauthorized));
+}
+
+#[test]
+fn a_dispatcher_that_falls_too_far_behind_dismisses_everyone_and_starts_afresh() {
+    let mut world = World::new();
+    let [user] = &world.users();
+    let (group, listener) = (&world.group(&[user]), world.listen(user));
+    // Nobody is in this channel, so no socket's own queue fills.
+    let send_behind = |world: &World, mebibytes| {
+        for _ in 0..mebibytes {
+            let event = Event::message(99.into(), true, &vec![b'0'; 1 << 20]);
+            world.store.write(|tx| Change { tx, history: &world.history }.announce(|_| Ok(event))).unwrap();
+        }
+        world.send(user, group, "behind the backlog");
+    };
+    send_behind(&world, 63);
+    assert_eq!(world.heard(&listener).unwrap(), ["hello", "message.created"]);
+    send_behind(&world, 64);
+    let late = world.listen(user);
+    assert_eq!([world.heard(&listener), world.heard(&late)], [Err(Dismissal::TooSlow), Err(Dismissal::TooSlow)]);
+
+    let fresh = world.listen(user);
+    send_behind(&world, 0);
+    assert_eq!(world.heard(&fresh).unwrap(), ["hello", "message.created"]);
 }
