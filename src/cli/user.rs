@@ -34,7 +34,13 @@ enum Command {
 pub fn run(data: &Path, Args { output, command }: Args) -> anyhow::Result<()> {
     match command {
         Command::Add { name } => {
+            let is_new_folder = !data.exists();
             let user: NewUser = control::run(data, Request::AddUser { name })?;
+            if is_new_folder {
+                remark(format_args!(
+                    "Made the data folder {data:?}. For a relay that uses another, name it with --data."
+                ));
+            }
             if output.json {
                 return Ok(print(serde_json::to_string(&user)?)?);
             }

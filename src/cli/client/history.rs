@@ -69,6 +69,12 @@ impl Common {
         let Some(token) = &self.token else {
             return Ok(Api::log_in(&load()?).await?);
         };
+        // Not in the parser, whose errors would print the token.
+        let is_token = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        anyhow::ensure!(
+            is_token,
+            "RELAYLINE_TOKEN or --token must hold the one line that `relayline user add` printed"
+        );
         let address = relay.cloned().map_or_else(|| Address::DEFAULT.parse(), Ok)?;
         Ok(Api::with_token(&address, token))
     }

@@ -24,6 +24,17 @@ fn users_are_added_listed_and_revoked_with_or_without_the_relay() {
 }
 
 #[test]
+fn adding_a_user_says_so_if_it_makes_a_data_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let makes_folder = |name| {
+        let output = relayline(&["user", "add", name, "--data"]).arg(folder.path().join("data")).output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stderr).unwrap().contains("Made the data folder")
+    };
+    assert_eq!(["alice", "bob"].map(makes_folder), [true, false]);
+}
+
+#[test]
 fn a_local_user_reads_and_searches_from_the_terminal() {
     let relay = &Relay::start();
     let alice = Member::founder(relay);
@@ -38,6 +49,9 @@ fn a_local_user_reads_and_searches_from_the_terminal() {
     let page = json_lines(&success(&mut client(&["history", "1", "--after", "2", "--json"])));
     assert_eq!(Vec::from_iter(page.iter().map(|message| &message["text"])), ["three"]);
     failure(&mut client(&["history", "2"]), "no such channel");
+    for wrong in [String::new(), format!("Added user 1.\n{}", alice.0)] {
+        failure(client(&["history"]).env("RELAYLINE_TOKEN", wrong), "must hold the one line");
+    }
 }
 
 #[test]
