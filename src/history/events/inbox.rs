@@ -8,7 +8,7 @@ use relayline_engine::{Snapshot, Store};
 use tokio::sync::Notify;
 
 use super::{Events, OVERHEAD_BYTES};
-use crate::history::Caller;
+use crate::history::{Caller, Code};
 
 /// All of an event's recipients share its frame, so this is seldom memory that one of them costs alone.
 const QUEUE_BYTES_MAX: usize = 4 << 20;
@@ -22,6 +22,8 @@ pub enum Dismissal {
     TooSlow,
     /// Its user has too many.
     TooMany,
+    /// The store could not say whether its token is valid.
+    StorageFailed,
 }
 
 struct Inbox {
@@ -40,6 +42,13 @@ struct Queue {
 impl Inbox {
     fn queue(&self) -> MutexGuard<'_, Queue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn check(&self, snapshot: &Snapshot) -> Result<(), Dismissal> {
+        self.caller.check(snapshot).map_err(|refusal| match refusal.code {
+            Code::UNAUTHORIZED => Dismissal::Unauthorized,
+            _ => Dismissal::StorageFailed,
+        })
     }
 
     fn dismiss(&self, reason: Dismissal) {
@@ -79,8 +88,8 @@ impl Outlet {
     }
 
     pub(super) fn dismiss_if_revoked(&self, snapshot: &Snapshot) {
-        if self.0.caller.check(snapshot).is_err() {
-            self.0.dismiss(Dismissal::Unauthorized);
+        if let Err(reason) = self.0.check(snapshot) {
+            self.0.dismiss(reason);
         }
     }
 }
@@ -113,7 +122,7 @@ impl Listener {
             std::mem::take(&mut *queue).frames
         };
         // The snapshot is later than every frame, so none that was committed after a revocation gets out.
-        self.inbox.caller.check(&store.snapshot()).map_err(|_| Dismissal::Unauthorized)?;
+        self.inbox.check(&store.snapshot())?;
         Ok(frames)
     }
 }

@@ -94,3 +94,13 @@ fn a_dispatcher_that_falls_too_far_behind_dismisses_everyone_and_starts_afresh()
     send_behind(&world, 0);
     assert_eq!(world.heard(&fresh).unwrap(), ["hello", "message.created"]);
 }
+
+#[test]
+fn a_token_that_cannot_be_read_is_not_said_to_have_ended() {
+    const TOKENS: relayline_engine::Table = relayline_engine::Table(67);
+    let mut world = World::new();
+    let listener = world.listen(&world.users::<1>()[0]);
+    let digest = world.store.snapshot().scan(TOKENS, &[]).next().unwrap().unwrap().0.to_vec();
+    world.store.write(|tx| tx.put(TOKENS, &digest, b"?")).unwrap();
+    assert_eq!(world.heard(&listener), Err(Dismissal::StorageFailed));
+}

@@ -86,7 +86,7 @@ async fn forward(wire: &mut Wire, peer: &Peer, listener: &Listener) -> End {
                 Ok(frames) => frames,
                 Err(Dismissal::Unauthorized) => return Some(UNAUTHORIZED),
                 Err(Dismissal::TooSlow) => return Some(TOO_SLOW),
-                Err(Dismissal::TooMany) => return Some(CloseCode::Again),
+                Err(Dismissal::TooMany | Dismissal::StorageFailed) => return Some(CloseCode::Again),
             },
             message = wire.stream.next() => match message? {
                 Ok(Message::Close(_)) => return Some(CloseCode::Normal),
