@@ -98,7 +98,8 @@ impl Store {
 
     /// Everything that is durable now.
     pub fn snapshot(&self) -> Snapshot {
-        self.core.snapshot_at(self.core.clock.wall())
+        // The time last, so that nothing in the snapshot was written at a later one.
+        self.core.snapshot_at(|| self.core.clock.wall())
     }
 
     /// Runs a transaction and blocks until it is durable. If it returns an error or panics, its writes are undone.
@@ -205,9 +206,9 @@ impl Drop for Store {
 }
 
 impl Core {
-    pub fn snapshot_at(&self, now: UnixSeconds) -> Snapshot {
+    pub fn snapshot_at(&self, now: impl FnOnce() -> UnixSeconds) -> Snapshot {
         let version = self.version();
-        Snapshot { visible: version.tail.durable(), version, now }
+        Snapshot { visible: version.tail.durable(), version, now: now() }
     }
 
     pub fn version(&self) -> Arc<Version> {

@@ -155,6 +155,6 @@ impl Core {
     fn destroying_snapshot(&self) -> Result<Snapshot> {
         let now = self.clock.now();
         self.committer.wait(self.committer.latest())?;
-        Ok(self.snapshot_at(now))
+        Ok(self.snapshot_at(|| now))
     }
 }
