@@ -15,7 +15,7 @@ pub(super) const GARBAGE_SHARE: u64 = 5;
 /// Less than this is not worth a seal of its own.
 const EARLY_SEAL_BYTES_MIN: u64 = 1 << 20;
 /// So many small runs in a row mean that merging has fallen behind.
-const BACKLOG_RUNS: usize = 32;
+const BACKLOG_RUNS: usize = 40;
 
 #[derive(Clone, Copy)]
 pub(super) enum Activity {
@@ -29,7 +29,7 @@ impl Activity {
     /// growth of the store, and there are fewer than this many runs of each size.
     fn growth(self) -> u64 {
         match self {
-            Self::Writing => 4,
+            Self::Writing => 6,
             Self::AtRest => 2,
         }
     }
@@ -118,13 +118,13 @@ mod tests {
             }
             most_runs = most_runs.max(runs.len());
         }
-        assert!(most_runs <= 21 && rewritten <= 6 * sealed, "{most_runs} runs, {rewritten} of {sealed} bytes");
+        assert!(most_runs <= 26 && rewritten <= 5 * sealed, "{most_runs} runs, {rewritten} of {sealed} bytes");
     }
 
     #[test]
     fn a_merge_spans_no_busy_run_and_respects_the_cap() {
-        let runs: Vec<_> = (0..7).map(|number| run(number, 10)).collect();
-        assert_eq!(job(&runs, &[2], 0), Some(Job { runs: 3..7, erase: false }));
+        let runs: Vec<_> = (0..9).map(|number| run(number, 10)).collect();
+        assert_eq!(job(&runs, &[2], 0), Some(Job { runs: 3..9, erase: false }));
         assert_eq!(job(&runs, &[3], 0), None);
         assert_eq!(job(&[run(0, INDEX_BYTES_MAX / 2); 9], &[], 0), None);
     }

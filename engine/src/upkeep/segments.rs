@@ -10,7 +10,7 @@ use crate::read::Layer;
 use crate::{Result, TimelineId};
 
 /// A segment below this part of the size cap is copied into a larger one, so that there are not too many to map.
-const SMALL_SHARE: u64 = 4;
+const SMALL_SHARE: u64 = 8;
 /// A segment is copied once more than this part of it is dead.
 const DEAD_SHARE: u64 = 10;
 const FRAME_BYTES: u64 = (size_of::<FileHeader>() + FileWriter::TRAILER_BYTES) as u64;
