@@ -94,11 +94,7 @@ impl Core {
 
     fn make_room(&self, writer: &mut Writer, bytes: u64) -> Result<()> {
         self.disk.check_writable()?;
-        let tail = &self.version().tail;
-        let is_full = writer.log_end.max(writer.tail_bytes) + bytes > self.log_bytes
-            || u64::from(tail.len().0) * LOG_BYTES_PER_OP >= self.log_bytes
-            || tail.longest_text() >= UNINDEXED_BYTES_MAX;
-        if is_full {
+        if !self.has_room(writer, bytes) {
             // Trying again is left to the sealer, or every refused write would cost a whole seal.
             if self.has_threads {
                 self.check_sealing()?;
@@ -106,6 +102,13 @@ impl Core {
             self.rotate(writer, &mut self.spare.lock())?;
         }
         Ok(())
+    }
+
+    fn has_room(&self, writer: &Writer, bytes: u64) -> bool {
+        let tail = &self.version.read().tail;
+        writer.log_end.max(writer.tail_bytes) + bytes <= self.log_bytes
+            && u64::from(tail.len().0) * LOG_BYTES_PER_OP < self.log_bytes
+            && tail.longest_text() < UNINDEXED_BYTES_MAX
     }
 
     fn join(&self, writer: &mut Writer, start: OpIndex, hooks: Vec<super::Hook>) -> CommitNumber {
